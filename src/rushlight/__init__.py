@@ -1,0 +1,81 @@
+"""rushlight: PyTorch's API on a lazy, fusing compiler."""
+
+from __future__ import annotations
+
+import importlib as _importlib
+import typing as _typing
+from math import e, inf, nan, pi
+
+from rushlight import autograd, lazy
+from rushlight._core import dtypes as _dtypes
+from rushlight._core.devices import device
+from rushlight._core.dtypes import (
+    bfloat16,
+    can_cast,
+    complex64,
+    complex128,
+    dtype,
+    finfo,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    promote_types,
+    set_default_dtype,
+    uint8,
+)
+from rushlight._core.formats import (
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    layout,
+    memory_format,
+    preserve_format,
+    strided,
+)
+from rushlight._core.shapes import Size
+from rushlight._ops import table as _table
+from rushlight._tensor.tensor import Tensor
+from rushlight._version import VERSION as _VERSION
+from rushlight.autograd.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+
+__version__ = _VERSION
+newaxis = None
+
+# These take the names of Python's built-ins, so nothing below may use those.
+globals().update(
+    _table.functions,
+    bool=_dtypes.bool_,
+    short=int16,
+    int=int32,
+    long=int64,
+    half=float16,
+    float=float32,
+    double=float64,
+    cfloat=complex64,
+    cdouble=complex128,
+)
+
+# Imported on first use, so that a program pays only for what it needs.
+_SUBMODULES = ("nn", "optim", "utils", "serialization", "compat")
+_DEFERRED = {"save": "serialization", "load": "serialization"}
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _SUBMODULES:
+        return _importlib.import_module(f"{__name__}.{name}")
+    if name in _DEFERRED:
+        return getattr(_importlib.import_module(f"{__name__}.{_DEFERRED[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Back ends: NumPy reference kernels, and machine code for the CPU."""

@@ -1,0 +1,103 @@
+"""Run one call on NumPy arrays. Every other back end must agree with this one."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes, errors, prims
+from rushlight._core.graph import Call, Operand, Value
+from rushlight._core.layout import Layout
+
+# Overflow and NaN are ordinary results. Running in a prepared context is far cheaper than
+# entering np.errstate for each op.
+_quiet = contextvars.Context()
+_quiet.run(np.seterr, all="ignore")
+
+
+def view(value: Value, layout: Layout) -> np.ndarray:
+    """Return the elements that ``layout`` shows of a known value, without copying them."""
+    data = value.data
+    assert data is not None
+    if layout is value.layout:
+        return data
+    dtype = layout.dtype._numpy
+    if not layout.numel:
+        return np.empty(layout.shape, dtype)
+    start = layout.offset * dtype.itemsize
+    return np.ndarray(layout.shape, dtype, data, start, layout.byte_strides)
+
+
+def run(call: Call, inputs: Sequence[Any]) -> np.ndarray:
+    """Return the result of a call whose inputs are known, in memory of its own."""
+    kernel = call.kernel
+    if kernel is None:
+        kernel = call.kernel = _prepare(call)
+    try:
+        return _quiet.copy().run(kernel, inputs)
+    except MemoryError:
+        raise errors.out_of_memory(call.formula.name, call.result.nbytes) from None
+
+
+def write(call: Call, inputs: Sequence[Any], destination: Value) -> None:
+    """Carry out a write in ``destination``'s own memory."""
+    assert call.target is not None
+    view(destination, call.target)[...] = run(call, inputs)
+
+
+def written(call: Call, inputs: Sequence[Any]) -> np.ndarray:
+    """Return the result of a write, leaving the old value, the last input, as it is."""
+    old = inputs[-1]
+    try:
+        copy = Value(old.layout, old.data.copy())
+    except MemoryError:
+        raise errors.out_of_memory("write", old.layout.nbytes) from None
+    write(call, inputs, copy)
+    assert copy.data is not None
+    return copy.data
+
+
+def _prepare(call: Call) -> Callable[[Sequence[Any]], np.ndarray]:
+    """Settle once everything about a call that does not depend on its data."""
+    readers = [_reader(call, operand, cast) for operand, cast in zip(call.operands, call.casts)]
+    produced = call.target or call.result
+    shape, dtype, numpy_dtype = produced.shape, produced.dtype, produced.dtype._numpy
+    options = call.options | ({"shape": shape} if call.formula.takes_shape else {})
+    function = call.formula.function
+    if options:
+        function = functools.partial(function, **options)
+
+    def kernel(inputs: Sequence[Any]) -> np.ndarray:
+        arrays = [read(each) for read, each in zip(readers, inputs)]
+        result = function(*arrays)
+        if result.dtype is not numpy_dtype:
+            result = prims.cast(result, dtype)
+        if type(result) is np.ndarray and result.base is None and result.shape == shape:
+            for array in arrays:
+                if array is result:
+                    break
+            else:
+                if result.flags.c_contiguous:
+                    return result
+        fresh = np.empty(shape, numpy_dtype)
+        fresh[...] = result
+        return fresh
+
+    return kernel
+
+
+def _reader(call: Call, operand: Operand, cast: dtypes.dtype | None) -> Callable[[Any], Any]:
+    if operand is None or cast is None:
+        return lambda absent: None
+    wide = call.formula.reads_as(cast)
+    if not isinstance(operand, Layout):
+        if wide is cast and cast.is_floating_point and operand is not complex:
+            return cast._numpy.type
+        return lambda number: prims.cast(prims.cast(np.asarray(number), cast), wide)
+    if operand.dtype is cast is wide:
+        return lambda value: value.data if value.layout is operand else view(value, operand)
+    return lambda value: prims.cast(prims.cast(view(value, operand), cast), wide)

@@ -1,0 +1,1 @@
+"""Dtypes, devices, layouts, primitives and graph nodes. Imports no other layer."""

@@ -1,0 +1,108 @@
+"""What recording produces: immutable values, each either in memory or a pending call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.devices import META
+from rushlight._core.layout import Layout
+
+# A call on tensors of at most this many elements is cheaper to run than to record.
+SMALL = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A computation written in ``prims``, so that it both runs on arrays and can be traced."""
+
+    name: str
+    function: Callable[..., Any]
+    lowered: bool = True  # False if it uses something that only NumPy can do.
+    takes_shape: bool = False  # Whether the result's shape is passed as ``shape=``.
+    widens: bool = True  # False if it only moves elements, so that half types can stay as they are.
+
+    def reads_as(self, cast: dtypes.dtype) -> dtypes.dtype:
+        return dtypes.widened(cast) if self.widens else cast
+
+
+# How a call reads one operand: through a layout, as a Python number of this type, or not at all.
+Operand = Layout | type | None
+
+
+class Call:
+    """Everything about one use of a formula but its data. Memoized, so made rarely.
+
+    Each operand is converted to its entry in ``casts`` and then, if that is a half type, to
+    float32. The formula's result is broadcast and rounded to ``result``. With a ``target`` the
+    call is a write: it has one more input, and gives that value with the target replaced.
+    """
+
+    __slots__ = (
+        "formula",
+        "operands",
+        "casts",
+        "options",
+        "result",
+        "layout",
+        "target",
+        "small",
+        "lowered",
+        "hollow",
+        "kernel",
+        "form",
+        "integers",
+    )
+
+    def __init__(
+        self,
+        formula: Formula,
+        operands: tuple[Operand, ...],
+        casts: tuple[dtypes.dtype | None, ...],
+        options: dict[str, Any],
+        result: Layout,
+        layout: Layout,
+        target: Layout | None = None,
+    ) -> None:
+        self.formula, self.operands, self.casts, self.options = formula, operands, casts, options
+        self.result = result  # The new value's own, row-major layout.
+        self.layout = layout  # How the resulting tensor sees that value.
+        self.target = target
+        touched = [each for each in operands if isinstance(each, Layout)] + [target or result]
+        self.small = all(each.numel <= SMALL for each in touched)
+        self.lowered = (
+            formula.lowered
+            and complex not in operands
+            and all(each.numel and not each.dtype.is_complex for each in [*touched, result])
+            and not any(cast and cast.is_complex for cast in casts)
+        )
+        self.hollow = result.device is META or not result.numel  # There is nothing to compute.
+        # Filled on first use, by the reference back end and by the plan cache.
+        self.kernel: Callable[..., np.ndarray] | None = None
+        self.form: object = None
+        self.integers: tuple[int, ...] = ()
+
+
+class Value:
+    """The contents of a storage at one moment.
+
+    ``data`` is a row-major array once the value is known. Until then ``call`` and ``inputs`` say
+    how to compute it. If that failed, ``error`` says why.
+    """
+
+    __slots__ = ("layout", "data", "call", "inputs", "order", "error", "address", "lease", "site")
+    call: Call
+    inputs: Any  # A value, a number or None for each operand.
+    order: int  # Position among everything recorded, by any thread.
+    site: str  # The user's line; set only on calls that can fail.
+
+    def __init__(self, layout: Layout, data: np.ndarray | None) -> None:
+        self.layout = layout
+        self.data = data
+        self.error: Exception | None = None
+        self.address = 0  # Of ``data``, once a plan has needed it.
+        self.lease: Any = None  # Hands pooled memory back when this value dies.

@@ -1,0 +1,210 @@
+"""The primitives in which every formula is written, each with its NumPy reference kernel.
+
+A formula's arguments are NumPy arrays when it is run, and ``Traced`` stand-ins when it is
+compiled. Both offer ``shape``, ``ndim``, broadcasting, the operators ``+ - * / & | ^ ~``,
+negation and comparisons. Anything else goes through this module. Operands of one primitive have
+one dtype, which a Python constant adopts. Calls widen half types before any arithmetic.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+
+Array = Any  # A NumPy array or a Traced.
+# For each dim of an indexed array: the result axis that it follows, or None to use the next index.
+Axes = tuple[int | None, ...]
+
+
+class Traced:
+    """A stand-in for an array, which records the primitives applied to it."""
+
+    __slots__ = ()
+
+    def apply(self, name: str, *arguments: Any) -> Any:
+        raise NotImplementedError
+
+
+def _primitive(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
+    def dispatch(*arguments: Any) -> Any:
+        for argument in arguments:
+            if isinstance(argument, Traced):
+                return argument.apply(name, *arguments)
+        return kernel(*arguments)
+
+    return dispatch
+
+
+def primitive(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    return functools.wraps(kernel)(_primitive(kernel.__name__, kernel))
+
+
+def _from_math(function: Callable[[float], float]) -> Callable[[Array], Array]:
+    each = np.frompyfunc(function, 1, 1)
+    return lambda x: np.asarray(each(x), x.dtype)
+
+
+# Elementwise. Integer division never traps: a zero divisor gives zero.
+absolute = _primitive("absolute", np.abs)
+maximum = _primitive("maximum", np.maximum)  # NaN wins, as in minimum.
+minimum = _primitive("minimum", np.minimum)
+where = _primitive("where", np.where)
+floor = _primitive("floor", np.floor)
+ceil = _primitive("ceil", np.ceil)
+trunc = _primitive("trunc", np.trunc)
+rint = _primitive("rint", np.rint)
+copysign = _primitive("copysign", np.copysign)
+fmod = _primitive("fmod", np.fmod)
+power = _primitive("power", np.power)  # Of floats only.
+sqrt = _primitive("sqrt", np.sqrt)
+exp = _primitive("exp", np.exp)
+expm1 = _primitive("expm1", np.expm1)
+log = _primitive("log", np.log)
+log1p = _primitive("log1p", np.log1p)
+log2 = _primitive("log2", np.log2)
+log10 = _primitive("log10", np.log10)
+sin = _primitive("sin", np.sin)
+cos = _primitive("cos", np.cos)
+tan = _primitive("tan", np.tan)
+asin = _primitive("asin", np.arcsin)
+acos = _primitive("acos", np.arccos)
+atan = _primitive("atan", np.arctan)
+atan2 = _primitive("atan2", np.arctan2)
+hypot = _primitive("hypot", np.hypot)
+sinh = _primitive("sinh", np.sinh)
+cosh = _primitive("cosh", np.cosh)
+tanh = _primitive("tanh", np.tanh)
+asinh = _primitive("asinh", np.arcsinh)
+acosh = _primitive("acosh", np.arccosh)
+atanh = _primitive("atanh", np.arctanh)
+erf = _primitive("erf", _from_math(math.erf))
+erfc = _primitive("erfc", _from_math(math.erfc))
+# A count that is negative or too large shifts every bit out.
+shift_left = _primitive("shift_left", np.left_shift)
+shift_right = _primitive("shift_right", np.right_shift)
+
+
+@primitive
+def quotient(x: Array, y: Array) -> Array:
+    """Divide integers, rounding towards zero."""
+    return (x - np.fmod(x, y)) // y
+
+
+@primitive
+def dtype_of(x: Array) -> dtypes.dtype:
+    return _dtype_of(x.dtype)
+
+
+_dtype_of = functools.cache(dtypes.from_numpy)
+
+
+@primitive
+def cast(x: Array, dtype: dtypes.dtype) -> Array:
+    if x.dtype.kind == "c" and dtype._kind in (dtypes.INTEGER, dtypes.FLOAT):
+        x = x.real
+    elif x.dtype.kind in "fV" and dtype is dtypes.uint8:
+        x = x.astype(np.int32)  # So that negative numbers wrap on every processor.
+    elif x.dtype.itemsize > 2 and dtypes.widened(dtype) is not dtype:
+        x = x.astype(np.float32, copy=False)  # PyTorch reaches the half types through float32.
+    return x.astype(dtype._numpy, copy=False)
+
+
+@primitive
+def constant(like: Array, number: float) -> Array:
+    """Return ``number`` as a 0-d array of ``like``'s dtype."""
+    return np.asarray(number, like.dtype)
+
+
+@primitive
+def size(x: Array, dims: Sequence[int]) -> Array:
+    """Return the product of the sizes of ``dims``, as a 0-d array of ``x``'s dtype."""
+    return np.asarray(math.prod(x.shape[dim] for dim in dims), x.dtype)
+
+
+@primitive
+def iota(like: Array, shape: Sequence[int], dim: int | None) -> Array:
+    """Return each element's int64 position along ``dim``, or its row-major position for None.
+
+    The result broadcasts to ``shape``. ``like`` is any operand of the formula.
+    """
+    if dim is None:
+        return np.arange(math.prod(shape)).reshape(shape)
+    return np.arange(shape[dim]).reshape([-1] + [1] * (len(shape) - 1 - dim % len(shape)))
+
+
+@primitive
+def permute(x: Array, order: Sequence[int]) -> Array:
+    return x.transpose(order)
+
+
+# Reductions keep their dims, with size 1.
+@primitive
+def total(x: Array, dims: tuple[int, ...]) -> Array:
+    """Sum, in double precision for floats."""
+    wide = {"f": np.float64, "c": np.complex128}.get(x.dtype.kind, x.dtype)
+    return np.add.reduce(x, dims, wide, keepdims=True).astype(x.dtype)
+
+
+@primitive
+def product(x: Array, dims: tuple[int, ...]) -> Array:
+    return np.multiply.reduce(x, dims, x.dtype, keepdims=True)
+
+
+@primitive
+def largest(x: Array, dims: tuple[int, ...]) -> Array:
+    empty = {"initial": False} if x.dtype.kind == "b" else {}
+    return np.maximum.reduce(x, dims, keepdims=True, **empty)
+
+
+@primitive
+def smallest(x: Array, dims: tuple[int, ...]) -> Array:
+    empty = {"initial": True} if x.dtype.kind == "b" else {}
+    return np.minimum.reduce(x, dims, keepdims=True, **empty)
+
+
+# Both operands have at least two dims; leading dims broadcast.
+matmul = _primitive("matmul", np.matmul)
+
+
+@primitive
+def concatenate(dim: int, *parts: Array) -> Array:
+    return np.concatenate(parts, dim)
+
+
+def _fancy_index(axes: Axes, indices: Sequence[Array], shape: Sequence[int]) -> tuple[Array, ...]:
+    given = iter(indices)
+    return tuple(next(given) if axis is None else iota(None, shape, axis) for axis in axes)
+
+
+@primitive
+def gather(x: Array, axes: Axes, shape: Sequence[int], *indices: Array) -> Array:
+    """Pick elements of ``x``. The indices broadcast to ``shape``; negative ones wrap."""
+    return x[_fancy_index(axes, indices, shape)]
+
+
+@primitive
+def scatter(x: Array, axes: Axes, values: Array, accumulate: bool, *indices: Array) -> Array:
+    """Return ``x`` with ``values`` put, or added, where ``gather`` would have picked them."""
+    result = np.array(x)
+    index = tuple(
+        np.broadcast_to(each, values.shape) for each in _fancy_index(axes, indices, values.shape)
+    )
+    if accumulate:
+        np.add.at(result, index, values)
+    else:
+        result[index] = values
+    return result
+
+
+@primitive
+def require(x: Array, holds: Array, error: Callable[[Array], Exception]) -> Array:
+    """Return ``x``, or fail with ``error`` of its first element for which ``holds`` is false."""
+    if not holds.all():
+        raise error(x[~holds].flat[0])
+    return x

@@ -1,0 +1,7 @@
+"""The op table, with one module for each family. Importing a family declares its ops."""
+
+import importlib
+import pkgutil
+
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

@@ -1,0 +1,84 @@
+"""Ops on complex numbers. These run on the reference kernels."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rushlight._core import dtypes, shapes
+from rushlight._core.layout import strided
+from rushlight._core.prims import Array
+from rushlight._ops import copies
+from rushlight._ops.elementwise import ANY, pointwise
+from rushlight._ops.table import FUNCTION, op
+from rushlight._tensor.tape import view_of
+from rushlight._tensor.tensor import Tensor
+
+
+@pointwise(ANY, lowered=False, grads={"input": lambda grad: conj(grad)})
+def _conj(input: Array) -> Array:
+    return np.conj(input)
+
+
+@op(aliases=["conj_physical"])
+def conj(input: Tensor) -> Tensor:
+    """Return the complex conjugate, as a copy; a real tensor is returned as it is."""
+    return _conj(input) if input.dtype.is_complex else input
+
+
+@op(aliases=["resolve_neg"])
+def resolve_conj(input: Tensor) -> Tensor:
+    """Return ``input``: conjugation is never put off, so there is nothing to resolve."""
+    return input
+
+
+@op(forms=FUNCTION, grads={"input": lambda grad: view_as_complex(grad.contiguous().clone())})
+def view_as_real(input: Tensor) -> Tensor:
+    """Return a view with a new last dim that holds the real and the imaginary part."""
+    old = input._layout
+    if not old.dtype.is_complex:
+        raise RuntimeError(f"view_as_real: expected a complex tensor, not {old.dtype}")
+    strides = (*(2 * step for step in old.strides), 1)
+    layout = strided(old.device, old.dtype.to_real(), (*old.shape, 2), strides, 2 * old.offset)
+    return view_of(input, layout)
+
+
+# Derivatives of ops with complex results are handed the conjugate of the gradient.
+@op(forms=FUNCTION, grads={"input": lambda grad: view_as_real(conj(grad))})
+def view_as_complex(input: Tensor) -> Tensor:
+    """Return a view that reads a last dim of size 2 as real and imaginary parts."""
+    old = input._layout
+    if old.dtype not in (dtypes.float32, dtypes.float64):
+        raise RuntimeError(f"view_as_complex: expected float32 or float64, not {old.dtype}")
+    odd = any(step % 2 and size != 1 for size, step in zip(old.shape, old.strides[:-1]))
+    if old.shape[-1:] != (2,) or old.strides[-1] != 1 or odd or old.offset % 2:
+        raise RuntimeError(f"view_as_complex: {old} does not hold aligned pairs in its last dim")
+    strides = tuple(step // 2 for step in old.strides[:-1])
+    layout = strided(old.device, old.dtype.to_complex(), old.shape[:-1], strides, old.offset // 2)
+    return view_of(input, layout)
+
+
+@op(forms=FUNCTION)
+def real(input: Tensor) -> Tensor:
+    """Return a view of the real parts."""
+    return view_as_real(input)[..., 0] if input.dtype.is_complex else input
+
+
+@op(forms=FUNCTION)
+def imag(input: Tensor) -> Tensor:
+    """Return a view of the imaginary parts."""
+    if not input.dtype.is_complex:
+        raise RuntimeError(f"imag: expected a complex tensor, not {input.dtype}")
+    return view_as_real(input)[..., 1]
+
+
+setattr(Tensor, "real", property(real))  # noqa: B010
+setattr(Tensor, "imag", property(imag))  # noqa: B010
+
+
+@op(forms=FUNCTION)
+def complex__(real: Tensor, imag: Tensor) -> Tensor:
+    """Return complex numbers made of the given parts."""
+    if real.dtype is not imag.dtype:
+        raise RuntimeError(f"complex: the parts are {real.dtype} and {imag.dtype}")
+    shape = shapes.broadcast(real.shape, imag.shape)
+    return view_as_complex(copies.stack([real.expand(shape), imag.expand(shape)], -1))

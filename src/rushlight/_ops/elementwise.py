@@ -1,0 +1,185 @@
+"""Declare elementwise ops: the body is the formula, and promotion is named as a kind."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rushlight._core import dtypes, shapes
+from rushlight._core.dtypes import BOOL, COMPLEX, FLOAT, INTEGER
+from rushlight._core.graph import Formula, Operand
+from rushlight._core.layout import Layout
+from rushlight._ops.table import Function, op
+from rushlight._tensor.formulas import Recorder, Signature
+from rushlight._tensor.tensor import Number, Tensor
+
+
+@dataclass(frozen=True)
+class Promotion:
+    """How the operands' common dtype gives the dtype computed in and the dtype returned."""
+
+    accepts: tuple[int, ...] = (BOOL, INTEGER, FLOAT, COMPLEX)
+    to_float: bool = False  # Integers and bools are computed in the default dtype.
+    returns: Callable[[dtypes.dtype], dtypes.dtype] | None = None
+
+
+ANY = Promotion()
+NUMBERS = Promotion((INTEGER, FLOAT, COMPLEX))
+ORDERED = Promotion((BOOL, INTEGER, FLOAT))
+REALS = Promotion((INTEGER, FLOAT))
+FLOATS = Promotion((FLOAT,))
+BITS = Promotion((BOOL, INTEGER))
+TO_FLOAT = Promotion(to_float=True)
+REAL_TO_FLOAT = Promotion(ORDERED.accepts, to_float=True)
+TO_BOOL = Promotion(returns=lambda _: dtypes.bool_)
+ORDERED_TO_BOOL = Promotion(ORDERED.accepts, returns=TO_BOOL.returns)
+TO_REAL = Promotion(returns=dtypes.dtype.to_real)
+
+
+def pointwise(
+    promotion: Promotion, *, lowered: bool = True, **declaration: Any
+) -> Callable[[Function], Callable[..., Tensor]]:
+    """Declare an elementwise op from its formula; other keywords are those of ``op``.
+
+    Every parameter is an operand. One named ``condition`` is a bool mask. Keyword-only ones are
+    coefficients, which take the common dtype and have no say in it.
+    """
+
+    def declare(function: Function) -> Callable[..., Tensor]:
+        code, name = function.__code__, function.__name__.strip("_")
+        count = code.co_argcount
+        names = code.co_varnames[: count + code.co_kwonlyargcount]
+        defaults = dict(zip(names[:count][::-1], (function.__defaults__ or ())[::-1]))
+        defaults |= function.__kwdefaults__ or {}
+
+        def rule(*operands: Operand) -> Signature:
+            for parameter, operand in zip(names, operands):
+                if operand is None and parameter not in defaults:
+                    raise TypeError(f"{name}: {parameter} must be a Tensor or a number, not None")
+            return _signature(name, promotion, names, count, operands)
+
+        def with_coefficients(*arrays: Any) -> Any:
+            return function(*arrays[:count], **dict(zip(names[count:], arrays[count:])))
+
+        formula = with_coefficients if len(names) > count else function
+        record = Recorder(Formula(name, formula, lowered), rule)
+        tail = tuple(defaults.get(parameter) for parameter in names[count:])
+        plain = all(parameter in defaults for parameter in names[count:])
+
+        @functools.wraps(function)
+        def body(*args: Any, **kwargs: Any) -> Tensor:
+            if len(args) == count and plain and not kwargs:
+                return record(*args, *tail)
+            return record(*_bind(name, names, count, defaults, args, kwargs))
+
+        return op(**{"grads": {}} | declaration)(body)
+
+    return declare
+
+
+def _bind(
+    name: str,
+    names: Sequence[str],
+    count: int,
+    defaults: dict[str, Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> list[Any]:
+    rest = names[len(args) :]
+    given = defaults | kwargs
+    if len(args) > count or not set(kwargs) <= set(rest) <= set(given):
+        raise TypeError(f"{name}: the arguments do not match ({', '.join(names)})")
+    return [*args, *(given[parameter] for parameter in rest)]
+
+
+def _signature(
+    name: str, promotion: Promotion, names: Sequence[str], count: int, operands: Sequence[Operand]
+) -> Signature:
+    voters = [each for label, each in zip(names[:count], operands) if label != "condition"]
+    if len(voters) == 1 and not isinstance(voters[0], Layout):
+        raise TypeError(f"{name}: input must be a Tensor, not a number")
+    common = result_type(voters)
+    check_kind(name, common, promotion.accepts)
+    if promotion.to_float and common._kind < FLOAT:
+        common = dtypes.get_default_dtype()
+    for coefficient in operands[count:]:
+        if coefficient is not None and result_type([coefficient])._kind > max(
+            common._kind, INTEGER
+        ):
+            raise RuntimeError(f"{name}: a coefficient of this type does not suit {common} tensors")
+    result = promotion.returns(common) if promotion.returns else common
+    casts = [_cast(name, label, each, common, result) for label, each in zip(names, operands)]
+    return broadcast_signature(operands, casts, result)
+
+
+def _cast(
+    name: str, label: str, operand: Operand, common: dtypes.dtype, result: dtypes.dtype
+) -> dtypes.dtype:
+    if label == "condition":
+        if not isinstance(operand, Layout) or operand.dtype is not dtypes.bool_:
+            raise RuntimeError(f"{name}: the condition must be a bool tensor")
+        return dtypes.bool_
+    is_scalar = not isinstance(operand, Layout) or (
+        not operand.rank and operand.dtype is not common
+    )
+    # A scalar keeps its precision in half arithmetic, but is compared as a half.
+    return dtypes.widened(common) if is_scalar and result is common else common
+
+
+def broadcast_signature(
+    operands: Sequence[Operand], casts: Sequence[dtypes.dtype | None], dtype: dtypes.dtype
+) -> Signature:
+    """Broadcast the operands, and lay the result out in memory as they are."""
+    layouts = [each for each in operands if isinstance(each, Layout)]
+    shape = shapes.broadcast(*(each.shape for each in layouts))
+    if all(each.contiguous for each in layouts):
+        return Signature(shape, dtype, casts)
+    order = shapes.memory_order(shape, [each.expand(shape).strides for each in layouts])
+    stored = tuple(shape[dim] for dim in order)
+    strides = shapes.contiguous_strides(stored)
+    return Signature(
+        stored,
+        dtype,
+        casts,
+        operands=[x.expand(shape).permute(order) if isinstance(x, Layout) else x for x in operands],
+        seen_as=(shape, tuple(strides[dim] for dim in shapes.inverse(order))),
+    )
+
+
+def result_type(operands: Sequence[Operand]) -> dtypes.dtype:
+    return dtypes.common_type(
+        (1 + bool(each.rank), each.dtype)
+        if isinstance(each, Layout)
+        else (0, dtypes.of_number(each))
+        for each in operands
+        if each is not None
+    )
+
+
+class UnsupportedDtypeError(NotImplementedError):
+    """A ``NotImplementedError``, and so a ``RuntimeError``: PyTorch raises one or the other."""
+
+
+def check_kind(name: str, dtype: dtypes.dtype, accepts: Sequence[int]) -> None:
+    if dtype._kind not in accepts:
+        raise UnsupportedDtypeError(f"{name} is not implemented for {dtype}")
+
+
+def check_fits(name: str, value: Number, dtype: dtypes.dtype) -> None:
+    """Refuse a number that would overflow when stored as ``dtype``."""
+    if dtype._kind in (BOOL, COMPLEX) or value == 0:
+        return
+    low, high = _limits(dtype)
+    real = value.real
+    special = dtype.is_floating_point and not math.isfinite(real)
+    if value.imag or not (special or low <= real <= high):
+        raise RuntimeError(f"{name}: {value} cannot be converted to {dtype} without overflow")
+
+
+@functools.cache
+def _limits(dtype: dtypes.dtype) -> tuple[float, float]:
+    limits = dtypes.finfo(dtype) if dtype.is_floating_point else dtypes.iinfo(dtype)
+    return (limits.min if dtype.is_signed else -limits.max), limits.max

@@ -1,0 +1,271 @@
+"""Ops that read or write at positions held in other tensors."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from rushlight._core import dtypes, prims
+from rushlight._core.layout import Layout
+from rushlight._core.prims import Array, Axes
+from rushlight._core.shapes import Shape, wrap_dim, wrap_dims
+from rushlight._ops import checks, factories
+from rushlight._ops.table import FUNCTIONAL, op
+from rushlight._tensor.formulas import Signature, formula
+from rushlight._tensor.tensor import Number, Tensor
+
+
+def _gather_rule(input: Layout, *indices: Layout, axes: Axes, shape: Shape) -> Signature:
+    casts = [input.dtype] + [dtypes.int64] * len(indices)
+    return Signature(shape, input.dtype, casts, options={"axes": axes})
+
+
+@formula(_gather_rule, takes_shape=True, widens=False)
+def _gather(input: Array, *indices: Array, axes: Axes, shape: Shape) -> Array:
+    return prims.gather(input, axes, shape, *indices)
+
+
+def _scatter_rule(input: Layout, values: Layout, *indices: Layout, **options: Any) -> Signature:
+    return Signature(input.shape, input.dtype, [input.dtype] * 2 + [dtypes.int64] * len(indices))
+
+
+@formula(_scatter_rule, widens=False)
+def _scatter(input: Array, values: Array, *indices: Array, axes: Axes, accumulate: bool) -> Array:
+    return prims.scatter(input, axes, values, accumulate, *indices)
+
+
+@op(
+    grads={
+        "input": lambda grad, input_shape, indices, axes: _put(
+            grad.new_zeros(input_shape), indices, axes, grad, True
+        )
+    }
+)
+def _take(input: Tensor, indices: list[Tensor], axes: Axes, shape: Shape) -> Tensor:
+    return _gather(input, *indices, axes=axes, shape=shape)
+
+
+def _not_overwritten(grad: Tensor, indices: Any, axes: Axes, values_shape: Shape, add: bool) -> Any:
+    return (
+        grad if add else _put(grad, indices, axes, grad.new_zeros(()).expand(values_shape), False)
+    )
+
+
+@op(
+    grads={
+        "input": _not_overwritten,
+        "values": lambda grad, indices, axes, values_shape: _take(
+            grad, indices, axes, values_shape
+        ),
+    }
+)
+def _put(input: Tensor, indices: list[Tensor], axes: Axes, values: Tensor, add: bool) -> Tensor:
+    if not values._layout.numel:
+        return input.clone()
+    return _scatter(input, values, *indices, axes=axes, accumulate=add)
+
+
+# The differentiable forms of prims.gather and prims.scatter. Indices must be checked already.
+take_at, put_at = _take, _put
+
+
+def _check_index_type(name: str, index: Tensor) -> None:
+    if not isinstance(index, Tensor):
+        raise TypeError(f"{name}: index must be a Tensor, not {type(index).__name__}")
+    if index._layout.dtype not in (dtypes.int64, dtypes.int32) and index._layout.numel:
+        raise RuntimeError(f"{name}: the index must be int64 or int32, not {index.dtype}")
+
+
+def _one_or_more_dims(tensor: Tensor) -> Tensor:
+    return tensor if tensor._layout.rank else tensor.unsqueeze(0)
+
+
+def _all_but(dim: int, rank: int) -> Axes:
+    return tuple(None if axis == dim else axis for axis in range(rank))
+
+
+def _elementwise_index(name: str, input: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Axes]:
+    """Check an index that has a position along ``dim`` for each of its own elements."""
+    _check_index_type(name, index)
+    index = _one_or_more_dims(index)
+    sizes = enumerate(zip(index.shape, input.shape))
+    if index.ndim != input.ndim or any(wanted > size and at != dim for at, (wanted, size) in sizes):
+        raise RuntimeError(
+            f"{name}: an index of sizes {list(index.shape)} must have as many dims as the input "
+            f"{list(input.shape)}, and be no larger except in dim {dim}"
+        )
+    index = checks.in_range(name, index, input.shape[dim], error=RuntimeError)
+    return index, _all_but(dim, input.ndim)
+
+
+@op()
+def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
+    """For each element of ``index``, pick the input's element at that position along ``dim``."""
+    if sparse_grad:
+        raise NotImplementedError("gather: sparse gradients are not supported")
+    dim, source = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
+    if not index.numel():
+        return source.reshape(-1)[:0].clone().view(index.shape)
+    places, axes = _elementwise_index("gather", source, dim, index)
+    result = _take(source, [places], axes, places._layout.shape)
+    return result if index.ndim else result.squeeze(0)
+
+
+def _scatter_along(
+    name: str, input: Tensor, dim: int, index: Tensor, src: Any, add: bool
+) -> Tensor:
+    dim, target = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
+    if not index.numel():
+        return input.clone()
+    places, axes = _elementwise_index(name, target, dim, index)
+    if not isinstance(src, Tensor):
+        src = input.new_full((), src).expand(places.shape)
+    src = _one_or_more_dims(src)
+    if src.dtype is not input.dtype:
+        raise RuntimeError(f"{name}: src is {src.dtype}, but the input is {input.dtype}")
+    if src.ndim != places.ndim or any(map(operator.gt, places.shape, src.shape)):
+        raise RuntimeError(f"{name}: index {list(index.shape)} does not fit src {list(src.shape)}")
+    if src.shape != places.shape:
+        src = src[tuple(map(slice, places.shape))]
+    result = _put(target, [places], axes, src, add)
+    return result if input.ndim else result.squeeze(0)
+
+
+@op(inplace=True)
+def scatter(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor | Number | None = None,
+    *,
+    value: Number | None = None,
+    reduce: str | None = None,
+) -> Tensor:
+    """Put each element of ``src`` where ``gather`` would have picked it from."""
+    if reduce not in (None, "add"):
+        raise NotImplementedError(f"scatter: reduce={reduce!r} is not supported")
+    return _scatter_along("scatter", input, dim, index, value if src is None else src, bool(reduce))
+
+
+@op(inplace=True)
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """Like ``scatter``, but adds, so that repeated positions accumulate."""
+    return _scatter_along("scatter_add", input, dim, index, src, True)
+
+
+def _slice_index(
+    name: str, input: Tensor, dim: int, index: Tensor, wraps: bool = False
+) -> tuple[Tensor, Axes, Shape]:
+    """Check an index that names whole slices along ``dim``; return the slices' shape too."""
+    _check_index_type(name, index)
+    if index.ndim > 1:
+        raise IndexError(f"{name}: the index must be a vector, but has {index.ndim} dims")
+    shape, count = input._layout.shape, index.numel()
+    places = checks.in_range(name, index, shape[dim], wraps=wraps)
+    places = places.reshape([count] + [1] * (len(shape) - dim - 1))
+    return places, _all_but(dim, len(shape)), (*shape[:dim], count, *shape[dim + 1 :])
+
+
+@op()
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """Return the slices along ``dim`` that ``index`` names."""
+    dim, source = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
+    places, axes, shape = _slice_index("index_select", source, dim, index)
+    result = _take(source, [places], axes, shape)
+    return result if input.ndim else result.view(())
+
+
+def _put_slices(
+    name: str, input: Tensor, dim: int, index: Tensor, source: Any, add: bool
+) -> Tensor:
+    dim, target = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
+    fills = name == "index_fill"
+    places, axes, shape = _slice_index(name, target, dim, index, wraps=fills)
+    source = source.expand(shape) if fills else _one_or_more_dims(source)
+    if (source.shape, source.dtype) != (shape, input.dtype):
+        raise RuntimeError(
+            f"{name}: the source must be {input.dtype} {list(shape)}, "
+            f"not {source.dtype} {list(source.shape)}"
+        )
+    result = _put(target, [places], axes, source, add)
+    return result if input.ndim else result.view(())
+
+
+@op(inplace=True)
+def index_add(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = None
+) -> Tensor:
+    """Add the slices of ``alpha * source`` to the slices along ``dim`` that ``index`` names."""
+    if alpha is not None:
+        source = (source * alpha).to(source.dtype)
+    return _put_slices("index_add", input, dim, index, source, True)
+
+
+@op(inplace=True)
+def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """Replace the slices along ``dim`` that ``index`` names by those of ``source``."""
+    return _put_slices("index_copy", input, dim, index, source, False)
+
+
+@op(inplace=True)
+def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
+    """Set the slices along ``dim`` that ``index`` names to ``value``."""
+    filler = value.to(input.dtype) if isinstance(value, Tensor) else input.new_full((), value)
+    return _put_slices("index_fill", input, dim, index, filler, False)
+
+
+@op()
+def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
+    """Reverse the order of elements along the given dims."""
+    chosen = wrap_dims(order if dims is None else dims, input.ndim)
+    shape = input._layout.shape
+    if not chosen or not shape:
+        return input.clone()
+    indices = [
+        factories.arange(size - 1, -1, -1, device=input.device).view(
+            [size] + [1] * (len(shape) - at - 1)
+        )
+        for at, size in enumerate(shape)
+        if at in chosen
+    ]
+    return _take(
+        input, indices, tuple(None if at in chosen else at for at in range(len(shape))), shape
+    )
+
+
+def _embedding_grad(grad: Tensor, weight_shape: Shape, ids: Tensor, padding: int | None) -> Tensor:
+    if padding is not None:
+        grad = grad.masked_fill(ids == padding, 0)
+    return _put(grad.new_zeros(weight_shape), [ids], (None, grad.ndim - 1), grad, True)
+
+
+@op(grads={"weight": _embedding_grad})
+def _embedding(weight: Tensor, ids: Tensor, padding: int | None) -> Tensor:
+    shape = (*ids._layout.shape[:-1], weight._layout.shape[1])
+    return _gather(weight, ids, axes=(None, len(shape) - 1), shape=shape)
+
+
+@op(forms=FUNCTIONAL)
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """Look up a row of ``weight`` for each id. The row ``padding_idx`` gets no gradient."""
+    if max_norm is not None or scale_grad_by_freq or sparse:
+        raise NotImplementedError(
+            "embedding: max_norm, scale_grad_by_freq and sparse are not supported"
+        )
+    _check_index_type("embedding", input)
+    if weight.ndim != 2:
+        raise RuntimeError(f"embedding: weight must be 2-D, but has {weight.ndim} dims")
+    rows = weight._layout.shape[0]
+    if padding_idx is not None:
+        if not -rows <= padding_idx < rows:
+            raise AssertionError(f"embedding: padding_idx {padding_idx} is not among {rows} rows")
+        padding_idx %= rows
+    return _embedding(weight, checks.in_range("embedding", input, rows).unsqueeze(-1), padding_idx)

@@ -1,0 +1,156 @@
+"""Getting a tensor's contents out: as Python numbers, as NumPy arrays, and by address."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._ops.table import FUNCTION, method, op
+from rushlight._tensor import tape
+from rushlight._tensor.storage import EXPORTED, PINNED
+from rushlight._tensor.tensor import Tensor, requires_grad
+
+
+@op(forms=FUNCTION)
+def is_tensor(obj: object) -> bool:
+    """Return whether ``obj`` is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+@op(aliases=["nelement"])
+def numel(input: Tensor) -> int:
+    """Return the number of elements."""
+    return input._layout.numel
+
+
+@op()
+def is_floating_point(input: Tensor) -> bool:
+    """Return whether the dtype is a real floating type."""
+    return input._layout.dtype.is_floating_point
+
+
+@op()
+def is_complex(input: Tensor) -> bool:
+    """Return whether the dtype is complex."""
+    return input._layout.dtype.is_complex
+
+
+def _contents(tensor: Tensor) -> np.ndarray:
+    array = tensor._storage.read(tensor._layout)
+    return array.astype(np.float32) if tensor._layout.dtype is dtypes.bfloat16 else array
+
+
+@method
+def item(self: Tensor) -> Any:
+    """Return the only element as a Python number."""
+    if self._layout.numel != 1:
+        raise RuntimeError(f"a tensor with {self._layout.numel} elements is not one number")
+    return _contents(self).item()
+
+
+@method
+def tolist(self: Tensor) -> Any:
+    """Return the elements as nested lists of Python numbers."""
+    return _contents(self).tolist()
+
+
+@method
+def numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
+    """Return an array that shares this tensor's memory."""
+    if requires_grad(self) and tape.mode.enabled and not force:
+        raise RuntimeError("numpy: this tensor requires grad; use tensor.detach().numpy()")
+    if self.is_meta or self.dtype is dtypes.bfloat16:
+        raise TypeError(f"numpy: NumPy cannot hold a {self.dtype} tensor on {self.device}")
+    return self._storage.export(self._layout, EXPORTED)
+
+
+@method
+def data_ptr(self: Tensor) -> int:
+    """Return the address of the first element. From then on, writes to it happen at once."""
+    if self.is_meta or not self._layout.numel:
+        return 0
+    return self._storage.export(self._layout, PINNED).ctypes.data
+
+
+@method
+def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    return np.array(numpy(self), dtype=dtype, copy=copy)
+
+
+@method
+def __array_wrap__(self: Tensor, array: np.ndarray, *context: Any) -> Tensor:
+    return self.new_tensor(array, dtype=dtypes.from_numpy(array.dtype))
+
+
+@method
+def __bool__(self: Tensor) -> bool:
+    if self._layout.numel != 1:
+        raise RuntimeError(
+            f"the truth of a tensor with {self._layout.numel} elements is ambiguous; "
+            "use any() or all()"
+        )
+    return bool(item(self))
+
+
+def _only_number(tensor: Tensor) -> Any:
+    if tensor._layout.numel != 1:
+        raise ValueError("only one element tensors can be converted to Python numbers")
+    return item(tensor)
+
+
+def _only_real(tensor: Tensor) -> Any:
+    number = _only_number(tensor)
+    if number.imag:
+        raise RuntimeError(f"{number} cannot be converted to a real number")
+    return number.real
+
+
+@method
+def __float__(self: Tensor) -> float:
+    return float(_only_real(self))
+
+
+@method
+def __int__(self: Tensor) -> int:
+    return int(_only_real(self))
+
+
+@method
+def __complex__(self: Tensor) -> complex:
+    return complex(_only_number(self))
+
+
+@method
+def __index__(self: Tensor) -> int:
+    if self._layout.numel != 1 or self._layout.dtype._kind > dtypes.INTEGER:
+        raise TypeError("only an integer tensor of one element can be an index")
+    return int(item(self))
+
+
+@method
+def __format__(self: Tensor, spec: str) -> str:
+    if self._layout.rank or self.is_meta or type(self) is not Tensor:
+        return object.__format__(self, spec)
+    return format(item(self), spec)
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if not self._layout.rank:
+        raise TypeError("iteration over a 0-d tensor")
+    return iter(self.unbind(0))
+
+
+@method
+def __reversed__(self: Tensor) -> Tensor:
+    return self.flip(0)
+
+
+@method
+def __contains__(self: Tensor, element: Any) -> bool:
+    if not isinstance(element, (Tensor, int, float, complex, np.generic)):
+        raise RuntimeError(f"a tensor holds numbers, so it cannot hold a {type(element).__name__}")
+    return bool((self == element).any())

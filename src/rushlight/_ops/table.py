@@ -1,0 +1,251 @@
+"""The op table. One declaration gives an op's function, method, in-place and ``out=`` forms."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._tensor import host, tape, writes
+from rushlight._tensor.derivatives import Declared, Derivative, OpBackward
+from rushlight._tensor.tensor import Tensor, requires_grad
+
+Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+
+# Where an op is offered: as rushlight.NAME, as Tensor.NAME, as nn.functional.NAME.
+FUNCTION, METHOD, FUNCTIONAL = 1, 2, 4
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+_OPERAND_TYPES = (Tensor, int, float, complex, np.generic)
+
+
+@dataclass(eq=False)
+class Op:
+    name: str
+    body: Function
+    parameters: Sequence[str]
+    defaults: dict[str, Any]
+    derivatives: list[Derivative] | None  # None: a composite, differentiated through its parts.
+    name_rule: Function | None = None  # How dim names pass through. No op has one yet.
+    function: Function = field(init=False)
+    backward_name: str = field(init=False)
+
+
+OPS: dict[str, Op] = {}
+functions: dict[str, Function] = {}
+functionals: dict[str, Function] = {}
+# While this list is not empty, its last entry is called as (op, args, kwargs, proceed) in place of
+# each op. That is where a profiler attaches.
+observers: list[Function] = []
+
+
+def op(
+    *,
+    grads: Declared | None = None,
+    forms: int = FUNCTION | METHOD,
+    inplace: bool = False,
+    aliases: Sequence[str] = (),
+    operator: str = "",
+    name_rule: Function | None = None,
+) -> Callable[[F], F]:
+    """Declare an op.
+
+    With ``grads`` (see ``derivatives``) the body runs outside autograd, and must return a new
+    tensor; ``{}`` means that the result has no gradient. Without, the op is a composite.
+    ``inplace`` adds ``NAME_``. ``operator="add"`` adds ``__add__``, ``__radd__`` and ``__iadd__``.
+    A leading underscore keeps an op private; a trailing double one, as in ``sum__``, is dropped.
+    """
+
+    def declare(body: F) -> F:
+        entry = _entry(body, grads, name_rule)
+        if not body.__name__.startswith("_"):
+            OPS[entry.name] = entry
+            in_place = _in_place_form(entry) if inplace else None
+            for name in (entry.name, *aliases):
+                _publish(name, entry.function, forms)
+                if in_place:
+                    _publish(name + "_", in_place, forms)
+            if operator:
+                _add_operators(operator, entry.function, in_place)
+        return cast(F, entry.function)
+
+    return declare
+
+
+def method(function: F) -> F:
+    """Make a function a method of ``Tensor``, for what is not an op."""
+    setattr(Tensor, function.__name__, function)
+    return function
+
+
+def attribute(getter: F) -> F:
+    """Make a function a read-only property of ``Tensor``."""
+    setattr(Tensor, getter.__name__, property(getter))
+    return getter
+
+
+def _entry(body: Function, grads: Declared | None, name_rule: Function | None) -> Op:
+    declared = getattr(body, "__wrapped__", body)
+    code = declared.__code__
+    positional = code.co_varnames[: code.co_argcount]
+    defaults = dict(zip(positional[::-1], (declared.__defaults__ or ())[::-1]))
+    derivatives = None if grads is None else [Derivative(*pair) for pair in grads.items()]
+    name = body.__name__.removesuffix("__").lstrip("_")
+    entry = Op(name, body, positional, defaults | (declared.__kwdefaults__ or {}), derivatives)
+    entry.name_rule = name_rule
+    entry.backward_name = name.title().replace("_", "") + "Backward0"
+    entry.function = functools.wraps(body)(_function_form(entry))
+    entry.function.__name__ = entry.function.__qualname__ = name
+    return entry
+
+
+def _publish(name: str, function: Function, forms: int) -> None:
+    if forms & FUNCTION:
+        functions[name] = function
+    if forms & FUNCTIONAL:
+        functionals[name] = function
+    if forms & METHOD:
+        setattr(Tensor, name, function)
+
+
+def _function_form(entry: Op) -> Function:
+    body = entry.body
+    wants_tensor = body.__annotations__.get(next(iter(entry.parameters), "")) == "Tensor"
+
+    def differentiable(*args: Any, **kwargs: Any) -> Any:
+        for arg in (*args, *kwargs.values()) if kwargs else args:
+            if isinstance(arg, Tensor):
+                if not arg._tracked and (arg._base is None or not arg._base._tracked):
+                    continue
+            elif type(arg) is not list or not _any_requires_grad(arg):
+                continue
+            if tape.mode.enabled:
+                return _run_recorded(entry, args, kwargs)
+            break
+        return body(*args, **kwargs)
+
+    proceed = body if entry.derivatives is None else differentiable
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if wants_tensor and args and not isinstance(args[0], Tensor):
+            raise TypeError(f"{entry.name}: expected a Tensor, not {type(args[0]).__name__}")
+        if kwargs:
+            for theirs, ours in _NUMPY_SPELLINGS.items():
+                if theirs in kwargs:
+                    kwargs[ours] = kwargs.pop(theirs)
+            if (out := kwargs.pop("out", None)) is not None:
+                return _out_form(entry, out, args, kwargs)
+        if observers:
+            return observers[-1](entry, args, kwargs, proceed)
+        return proceed(*args, **kwargs)
+
+    return function
+
+
+def _any_requires_grad(values: Sequence[Any]) -> bool:
+    return any(isinstance(each, Tensor) and requires_grad(each) for each in values)
+
+
+def _run_recorded(entry: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = tape.without_grad(entry.body, *args, **kwargs)
+    bound = entry.defaults | dict(zip(entry.parameters, args)) | kwargs
+    first = bound[entry.parameters[0]]
+    for each in result if isinstance(result, tuple) else (result,):
+        if each._base is None:
+            continue
+        # The body has just marked this view as made without grad.
+        if isinstance(first, Tensor) and each._storage is first._storage:
+            each._restriction = first._restriction if each is result else tape.ONE_OF_SEVERAL
+        else:
+            each._base, each._restriction = None, ""  # Its base was the body's own temporary.
+    if entry.derivatives:
+        OpBackward(entry.backward_name, entry.derivatives, bound).adopt(result)
+    return result
+
+
+def _in_place_form(entry: Op) -> Function:
+    function, name = entry.function, entry.name + "_"
+
+    def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        others = (*args, *kwargs.values()) if kwargs else args
+        for other in others:
+            writes.check_no_overlap(self, other)
+        if not (tape.mode.enabled and _any_requires_grad((self, *others))):
+            writes.store(self, _fitting(name, function(self, *args, **kwargs), self))
+            return self
+        writes.check_writable(self)
+        # The derivative may need the old contents. A clone that nothing saves costs nothing.
+        result = _fitting(name, function(self.clone(), *args, **kwargs), self)
+        writes.assign(self, result, is_result=True)
+        if isinstance(result._grad_fn, OpBackward):
+            result._grad_fn.follow(result, self)
+        return self
+
+    in_place.__name__ = in_place.__qualname__ = name
+    in_place.__doc__ = f"Apply ``{entry.name}`` in place, and return this tensor."
+    return in_place
+
+
+def _fitting(name: str, result: Tensor, target: Tensor) -> Tensor:
+    ours, theirs = result._layout, target._layout
+    if ours.shape != theirs.shape:
+        raise RuntimeError(
+            f"{name}: a result of sizes {list(ours.shape)} does not fit in {list(theirs.shape)}"
+        )
+    if not dtypes.can_cast(ours.dtype, theirs.dtype):
+        raise RuntimeError(
+            f"{name}: result type {ours.dtype} can't be cast to the output type {theirs.dtype}"
+        )
+    return result
+
+
+def _out_form(entry: Op, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    targets = tuple(out) if isinstance(out, (tuple, list)) else (out,)
+    if not all(isinstance(each, Tensor) for each in targets):
+        raise TypeError(f"{entry.name}: out must be a Tensor or a tuple of them")
+    if "dtype" in entry.defaults and kwargs.get("dtype") is None:
+        kwargs["dtype"] = targets[0].dtype
+    result = entry.function(*args, **kwargs)
+    results = result if isinstance(result, tuple) else (result,)
+    if len(results) != len(targets):
+        raise TypeError(f"{entry.name}: out must hold {len(results)} tensors")
+    if tape.mode.enabled and _any_requires_grad((*results, *targets)):
+        raise RuntimeError(f"{entry.name}: out= cannot be differentiated, but a gradient is needed")
+    for target, each in zip(targets, results):
+        for arg in args:
+            writes.check_no_overlap(target, arg)
+        if target.shape != each.shape and dtypes.can_cast(each.dtype, target.dtype):
+            if target.numel():
+                warnings.warn(f"{entry.name}: out was resized to fit the result", stacklevel=3)
+            target.resize_(each.shape)
+        writes.store(target, _fitting(entry.name, each, target))
+    return type(result)(targets) if isinstance(result, tuple) else out
+
+
+def _add_operators(operator: str, function: Function, in_place: Function | None) -> None:
+    if operator in ("neg", "pos", "abs", "invert"):
+        setattr(Tensor, f"__{operator}__", function)
+        return
+    setattr(Tensor, f"__{operator}__", binary_operator(function))
+    if operator not in ("eq", "ne", "lt", "le", "gt", "ge"):
+        setattr(Tensor, f"__r{operator}__", binary_operator(lambda x, y: function(y, x)))
+        if in_place:
+            setattr(Tensor, f"__i{operator}__", binary_operator(in_place))
+
+
+def binary_operator(function: Function) -> Function:
+    """Wrap ``function`` so that Python can try the other operand when ours do not apply."""
+
+    def operator(self: Tensor, other: Any) -> Any:
+        if isinstance(other, _OPERAND_TYPES):
+            return function(self, other)
+        if isinstance(other, np.ndarray):
+            return function(self, host.adopt(np.array(other)))
+        return NotImplemented
+
+    return operator

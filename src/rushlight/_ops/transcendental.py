@@ -1,0 +1,194 @@
+"""Exponentials, logarithms, and trigonometric and error functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from rushlight._core import prims
+from rushlight._core.prims import Array
+from rushlight._ops.elementwise import FLOATS, REAL_TO_FLOAT, TO_FLOAT, Promotion, pointwise
+from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, Function
+from rushlight._tensor.tensor import Tensor
+
+_EVERYWHERE = FUNCTION | METHOD | FUNCTIONAL
+_ERF_SLOPE = 2 / math.sqrt(math.pi)
+
+
+def _unary(
+    derivative: Function, promotion: Promotion = TO_FLOAT, **declaration: Any
+) -> Callable[[Function], Callable[..., Tensor]]:
+    return pointwise(promotion, grads={"input": derivative}, inplace=True, **declaration)
+
+
+@_unary(lambda grad, result: grad * result)
+def exp(input: Array) -> Array:
+    """Return e to the power ``input``."""
+    return prims.exp(input)
+
+
+@_unary(lambda grad, result: grad * result * math.log(2))
+def exp2(input: Array) -> Array:
+    """Return 2 to the power ``input``."""
+    return prims.power(2, input)
+
+
+@_unary(lambda grad, result: grad * (result + 1))
+def expm1(input: Array) -> Array:
+    """Return ``exp(input) - 1``, accurate near zero."""
+    return prims.expm1(input)
+
+
+@_unary(lambda grad, input: grad / input)
+def log(input: Array) -> Array:
+    """Return the natural logarithm."""
+    return prims.log(input)
+
+
+@_unary(lambda grad, input: grad / (input + 1))
+def log1p(input: Array) -> Array:
+    """Return ``log(1 + input)``, accurate near zero."""
+    return prims.log1p(input)
+
+
+@_unary(lambda grad, input: grad / (input * math.log(2)))
+def log2(input: Array) -> Array:
+    """Return the logarithm to base 2."""
+    return prims.log2(input)
+
+
+@_unary(lambda grad, input: grad / (input * math.log(10)))
+def log10(input: Array) -> Array:
+    """Return the logarithm to base 10."""
+    return prims.log10(input)
+
+
+@_unary(lambda grad, input: grad * input.cos())
+def sin(input: Array) -> Array:
+    """Return the sine."""
+    return prims.sin(input)
+
+
+@_unary(lambda grad, input: grad * -input.sin())
+def cos(input: Array) -> Array:
+    """Return the cosine."""
+    return prims.cos(input)
+
+
+@_unary(lambda grad, result: grad * (1 + result * result))
+def tan(input: Array) -> Array:
+    """Return the tangent."""
+    return prims.tan(input)
+
+
+@_unary(lambda grad, input: grad * (1 - input * input).rsqrt(), aliases=["arcsin"])
+def asin(input: Array) -> Array:
+    """Return the inverse sine."""
+    return prims.asin(input)
+
+
+@_unary(lambda grad, input: grad * -(1 - input * input).rsqrt(), aliases=["arccos"])
+def acos(input: Array) -> Array:
+    """Return the inverse cosine."""
+    return prims.acos(input)
+
+
+@_unary(lambda grad, input: grad / (1 + input * input), aliases=["arctan"])
+def atan(input: Array) -> Array:
+    """Return the inverse tangent."""
+    return prims.atan(input)
+
+
+@_unary(lambda grad, input: grad * input.cosh())
+def sinh(input: Array) -> Array:
+    """Return the hyperbolic sine."""
+    return prims.sinh(input)
+
+
+@_unary(lambda grad, input: grad * input.sinh())
+def cosh(input: Array) -> Array:
+    """Return the hyperbolic cosine."""
+    return prims.cosh(input)
+
+
+@_unary(lambda grad, result: grad * (1 - result * result), forms=_EVERYWHERE)
+def tanh(input: Array) -> Array:
+    """Return the hyperbolic tangent."""
+    return prims.tanh(input)
+
+
+@_unary(lambda grad, input: grad * (input * input + 1).rsqrt(), aliases=["arcsinh"])
+def asinh(input: Array) -> Array:
+    """Return the inverse hyperbolic sine."""
+    return prims.asinh(input)
+
+
+@_unary(lambda grad, input: grad * (input + 1).rsqrt() * (input - 1).rsqrt(), aliases=["arccosh"])
+def acosh(input: Array) -> Array:
+    """Return the inverse hyperbolic cosine."""
+    return prims.acosh(input)
+
+
+@_unary(lambda grad, input: grad / (1 - input * input), aliases=["arctanh"])
+def atanh(input: Array) -> Array:
+    """Return the inverse hyperbolic tangent."""
+    return prims.atanh(input)
+
+
+@_unary(lambda grad, result: grad * (1 - result) * result, forms=_EVERYWHERE)
+def sigmoid(input: Array) -> Array:
+    """Return ``1 / (1 + exp(-input))``."""
+    return 1 / (1 + prims.exp(-input))
+
+
+@_unary(lambda grad, input: grad * _ERF_SLOPE * (-input * input).exp(), REAL_TO_FLOAT)
+def erf(input: Array) -> Array:
+    """Return the error function."""
+    return prims.erf(input)
+
+
+@_unary(lambda grad, input: grad * -_ERF_SLOPE * (-input * input).exp(), REAL_TO_FLOAT)
+def erfc(input: Array) -> Array:
+    """Return ``1 - erf(input)``, accurate for large inputs."""
+    return prims.erfc(input)
+
+
+def _atan2_grads(grad: Tensor, input: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
+    squared = input * input + other * other
+    scaled = (grad / squared).masked_fill(squared == 0, 0)
+    return scaled * other, scaled * -input
+
+
+@pointwise(
+    REAL_TO_FLOAT, grads={("input", "other"): _atan2_grads}, inplace=True, aliases=["arctan2"]
+)
+def atan2(input: Array, other: Array) -> Array:
+    """Return the angle of the point with x ``other`` and y ``input``."""
+    return prims.atan2(input, other)
+
+
+@pointwise(
+    FLOATS,
+    grads={
+        "input": lambda grad, input, result: grad * (input / result),
+        "other": lambda grad, other, result: grad * (other / result),
+    },
+    inplace=True,
+)
+def hypot(input: Array, other: Array) -> Array:
+    """Return ``sqrt(input**2 + other**2)`` without overflow."""
+    return prims.hypot(input, other)
+
+
+@pointwise(
+    FLOATS,
+    grads={
+        "input": lambda grad, input, other: grad * (input - other).sigmoid(),
+        "other": lambda grad, input, other: grad * (other - input).sigmoid(),
+    },
+)
+def logaddexp(input: Array, other: Array) -> Array:
+    """Return ``log(exp(input) + exp(other))`` without overflow."""
+    gap = prims.where(input == other, 0, -prims.absolute(input - other))  # Infinities are equal.
+    return prims.maximum(input, other) + prims.log1p(prims.exp(gap))

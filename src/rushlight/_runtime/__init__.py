@@ -1,0 +1,1 @@
+"""The lazy runtime: pending work, barriers, the plan cache and counters."""

@@ -1,0 +1,100 @@
+"""Turn a call into a value: run it now if that is cheaper or necessary, and else queue it."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from rushlight._backends import reference
+from rushlight._core import errors
+from rushlight._core.devices import META
+from rushlight._core.graph import Call, Value
+from rushlight._core.layout import Layout
+from rushlight._runtime import barrier
+from rushlight._runtime.counters import counts
+from rushlight._runtime.pending import local
+
+# Work is cut at the first module boundary past the soft budget, so that each step of a model is
+# cut alike, and anywhere at the hard one.
+SOFT_BUDGET = 3000
+HARD_BUDGET = 4000
+BYTE_BUDGET = 128 * 2**20
+
+_order = itertools.count()
+
+
+def evaluate(call: Call, inputs: list[Any]) -> Value:
+    """Return the value of a call that is not a write."""
+    if call.hollow:
+        return hollow(call.result)
+    if runs_now(call, inputs):
+        value = Value(call.result, reference.run(call, inputs))
+        if not call.small:
+            note_fresh(call.result.nbytes)
+        return value
+    return enqueue(call, inputs)
+
+
+def runs_now(call: Call, inputs: list[Any]) -> bool:
+    """Whether a reference kernel should run the call at once; if so, its inputs are known."""
+    mode = local.queue.mode
+    if call.small and mode == "auto":
+        for each in inputs:
+            if type(each) is Value and each.data is None:
+                break
+        else:
+            return True
+    if mode != "eager":
+        if call.lowered:
+            return False
+        counts[f"aten::{call.formula.name}"] += 1
+    for each in inputs:
+        if type(each) is Value:
+            barrier.realize(each)
+    return True
+
+
+def enqueue(call: Call, inputs: list[Any], can_fail: bool = False) -> Value:
+    for each in inputs:
+        if type(each) is Value and each.error is not None:
+            raise barrier.again(each.error)
+    value = Value(call.result, None)
+    value.call = call
+    value.inputs = inputs
+    value.order = next(_order)
+    queue = local.queue
+    if can_fail:
+        value.site = errors.user_line()
+        queue.has_checks = True
+    queue.values.append(value)
+    if len(queue.values) >= HARD_BUDGET or queue.fresh_bytes > BYTE_BUDGET:
+        barrier.flush()
+    return value
+
+
+def hollow(layout: Layout) -> Value:
+    """Return a value with no elements, or one on the meta device."""
+    if layout.device is META:
+        value = Value(layout, None)
+        value.error = NotImplementedError("a tensor on the meta device has no data to read")
+        return value
+    return blank(layout)
+
+
+def blank(layout: Layout) -> Value:
+    """Return a known value whose contents do not matter."""
+    return Value(layout, np.zeros(layout.shape, layout.dtype._numpy))
+
+
+def note_fresh(nbytes: int) -> None:
+    """Count new host data against the budget, so that unread results cannot pin it all."""
+    queue = local.queue
+    if queue.values:
+        queue.fresh_bytes += nbytes
+
+
+def module_boundary() -> None:
+    if len(local.queue.values) >= SOFT_BUDGET:
+        barrier.flush()

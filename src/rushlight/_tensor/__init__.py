@@ -1,0 +1,1 @@
+"""Tensors, their storage, the recording of formulas, and the autograd tape."""

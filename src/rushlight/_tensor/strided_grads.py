@@ -1,0 +1,67 @@
+"""Gradients between a view and its base, worked out from their layouts alone."""
+
+from __future__ import annotations
+
+from rushlight._core.layout import Layout
+from rushlight._tensor.tensor import Tensor
+
+
+def empty_like(tensor: Tensor) -> Tensor:
+    layout = tensor._layout
+    if layout.dense:
+        return tensor.new_empty_strided(layout.shape, layout.strides)
+    return tensor.new_empty(layout.shape)
+
+
+def of_base(grad: Tensor, view: Layout, base: Layout) -> Tensor:
+    """Return the base's gradient, given the view's."""
+    memory = _Memory(grad, view, base)
+    if _may_overlap(view):
+        memory.add(view, grad)
+    else:
+        memory.at(view).copy_(grad)
+    if not _may_overlap(base):
+        return memory.at(base)
+    counts = _Memory(grad, view, base)  # Elements of the base that coincide share the gradient.
+    counts.add(base, grad.new_ones(base.shape))
+    return memory.at(base) / counts.at(base)
+
+
+def of_write(grad: Tensor, view: Layout, base: Layout) -> tuple[Tensor, Tensor]:
+    """Split the gradient of a base after a write to ``view`` between old contents and new."""
+    memory = _Memory(grad, view, base)
+    memory.at(base).copy_(grad)
+    written = memory.at(view).clone()
+    memory.at(view).zero_()
+    return memory.at(base), written
+
+
+class _Memory:
+    """Zeros that stand for the stretch of storage that two layouts reach."""
+
+    def __init__(self, like: Tensor, view: Layout, base: Layout) -> None:
+        if view.dtype is not base.dtype:
+            raise NotImplementedError(
+                "autograd cannot follow a write to a tensor that is viewed as another dtype"
+            )
+        self.start = min(view.offset, base.offset)
+        end = max(view.offset + view.span, base.offset + base.span)
+        self.flat = like.new_zeros(end - self.start)
+
+    def at(self, layout: Layout) -> Tensor:
+        return self.flat.as_strided(layout.shape, layout.strides, layout.offset - self.start)
+
+    def add(self, layout: Layout, values: Tensor) -> None:
+        positions = self.flat.new_ones(self.flat.shape, dtype=int).cumsum(0) - 1
+        places = positions.as_strided(layout.shape, layout.strides, layout.offset - self.start)
+        self.flat.index_put_((places,), values, accumulate=True)
+
+
+def _may_overlap(layout: Layout) -> bool:
+    reach = 0
+    for stride, size in sorted(zip(layout.strides, layout.shape)):
+        if size > 1:
+            if stride <= reach:
+                return True
+            reach += stride * (size - 1)
+    return False

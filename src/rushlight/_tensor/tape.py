@@ -1,0 +1,210 @@
+"""The record of how tensors were computed, for reverse-mode differentiation.
+
+Edges only ever point to older nodes, and nodes hold storages rather than tensors, so the tape has
+no cycles and its order of creation is a topological order.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._core.layout import Layout
+from rushlight._tensor import strided_grads
+from rushlight._tensor.tensor import Tensor, on_storage
+
+Grads = Sequence[Tensor | None]
+Edge = tuple["GradFn", int]  # A node, and which of its outputs.
+Hooks = dict[int, Callable[[Tensor], Tensor | None]]
+
+_order = itertools.count()
+
+
+class _Mode(threading.local):
+    enabled = True
+    inference = False
+
+
+mode = _Mode()
+
+
+class GradFn:
+    """One step of a backward pass: from gradients of ``outputs`` to gradients along ``edges``."""
+
+    def __init__(self, name: str, edges: Sequence[Edge | None], outputs: Sequence[Layout]) -> None:
+        self._name = name
+        self.edges = edges
+        self.outputs = outputs
+        self.order = next(_order)
+
+    hooks: dict[int, Hooks] | None = None  # By output.
+    retainers: dict[int, weakref.ref[Tensor]] | None = None
+
+    def apply(self, grads: Grads) -> Grads:
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Drop what was saved for ``apply``."""
+
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def next_functions(self) -> tuple[tuple[GradFn | None, int], ...]:
+        return tuple(edge or (None, 0) for edge in self.edges)
+
+    def __repr__(self) -> str:
+        return f"<{self.name()} object at {id(self):#x}>"
+
+
+class AccumulateGrad(GradFn):
+    """Where a leaf's gradient ends up."""
+
+    def __init__(self, variable: Tensor) -> None:
+        super().__init__("AccumulateGrad", (), (variable._layout,))
+        self.variable = variable
+
+    def apply(self, grads: Grads) -> Grads:
+        if grads[0] is not None and self.variable._tracked:
+            accumulate(self.variable, grads[0])
+        return ()
+
+
+def accumulate(tensor: Tensor, grad: Tensor) -> None:
+    """Add to ``tensor.grad``, which is never an alias of anything else."""
+    if tensor._grad is not None:
+        tensor._grad = tensor._grad + grad if mode.enabled else tensor._grad.add_(grad)
+    elif grad._layout.strides == tensor._layout.strides:
+        tensor._grad = grad.clone()
+    else:
+        tensor._grad = strided_grads.empty_like(tensor).copy_(grad)
+
+
+class StridedBackward(GradFn):
+    """Stands for any view, once a write has given its base a new history."""
+
+    def __init__(self, view: Tensor, base: Tensor) -> None:
+        super().__init__("AsStridedBackward0", (edge_of(base),), (view._layout,))
+        self.base = base._layout
+
+    def apply(self, grads: Grads) -> Grads:
+        assert grads[0] is not None
+        return (strided_grads.of_base(grads[0], self.outputs[0], self.base),)
+
+
+def edge_of(tensor: Tensor) -> Edge | None:
+    """Return where the gradient of ``tensor`` goes, if anywhere."""
+    if (grad_fn := current_grad_fn(tensor)) is not None:
+        return grad_fn, tensor._output
+    if not tensor._tracked:
+        return None
+    node = tensor._accumulator and tensor._accumulator()
+    if node is None or node.outputs[0] is not tensor._layout:
+        node = AccumulateGrad(tensor)
+        tensor._accumulator = weakref.ref(node)
+    return node, 0
+
+
+def current_grad_fn(tensor: Tensor) -> GradFn | None:
+    base = tensor._base
+    if base is not None and base._grad_fn is not tensor._base_fn and base._grad_fn is not None:
+        if tensor._restriction:
+            raise RuntimeError(
+                f"this view {tensor._restriction}, and its base has since been modified in-place; "
+                "clone() the view first"
+            )
+        attach(tensor, StridedBackward(tensor, base))
+    return tensor._grad_fn
+
+
+def attach(tensor: Tensor, grad_fn: GradFn, output: int = 0) -> None:
+    """Make ``grad_fn`` the history of ``tensor``."""
+    if tensor.retains_grad and tensor._grad_fn is not None:
+        tensor._grad_fn.retainers.pop(tensor._output, None)
+        retain(tensor, grad_fn, output)
+    tensor._tracked = True
+    tensor._grad_fn = grad_fn
+    tensor._output = output
+    if tensor._base is not None:
+        tensor._base_fn = tensor._base._grad_fn
+
+
+def retain(tensor: Tensor, grad_fn: GradFn, output: int) -> None:
+    grad_fn.retainers = (grad_fn.retainers or {}) | {output: weakref.ref(tensor)}
+
+
+def differentiable(layout: Layout) -> bool:
+    return layout.dtype.is_floating_point or layout.dtype.is_complex
+
+
+def view_of(tensor: Tensor, layout: Layout) -> Tensor:
+    """Return a view of ``tensor``. The caller gives it a history."""
+    view = on_storage(tensor._storage, layout)
+    base = view._base = tensor if tensor._base is None else tensor._base
+    if base._grad_fn is not None:
+        view._base_fn = base._grad_fn
+    if tensor._counter is not None:
+        view._counter = tensor._counter
+    if tensor._restriction:
+        view._restriction = tensor._restriction
+    if not mode.enabled:
+        view._restriction = MADE_WITHOUT_GRAD
+    return view
+
+
+MADE_WITHOUT_GRAD = "was made in no_grad mode"
+ONE_OF_SEVERAL = "is one of several that one op returned"
+
+
+class Saved:
+    """A tensor kept for a backward pass. Its contents are read then, not now."""
+
+    __slots__ = ("storage", "layout", "counter", "version", "edge", "output")
+
+    def __init__(self, tensor: Tensor, output: int | None = None) -> None:
+        """Give ``output`` for a result of the node that saves it, which must not hold itself."""
+        self.point_at(tensor)
+        self.edge = edge_of(tensor) if output is None else None
+        self.output = output
+
+    def point_at(self, tensor: Tensor) -> None:
+        self.storage, self.layout = tensor._storage, tensor._layout
+        self.counter = tensor._counter
+        self.version = (self.counter or self.storage).version
+
+    def unpack(self, owner: GradFn) -> Tensor:
+        if (version := (self.counter or self.storage).version) != self.version:
+            raise RuntimeError(
+                f"{owner.name()} needs a {self.layout.dtype} tensor of sizes "
+                f"{list(self.layout.shape)} that has been modified by an inplace operation: it is "
+                f"at version {version}, and was saved at version {self.version}. "
+                "Use the out-of-place form, or clone() the tensor first."
+            )
+        edge = self.edge if self.output is None else (owner, self.output)
+        if edge is not None and type(edge[0]) is AccumulateGrad:
+            return edge[0].variable
+        tensor = on_storage(self.storage, self.layout)
+        if self.counter is not None:
+            tensor._counter = self.counter
+        if edge is not None and differentiable(self.layout):
+            attach(tensor, *edge)
+        return tensor
+
+
+def already_released(grad_fn: GradFn) -> RuntimeError:
+    return RuntimeError(
+        f"Trying to backward through the graph a second time: {grad_fn.name()} has released what "
+        "it saved. Pass retain_graph=True to the first backward() or grad()."
+    )
+
+
+def without_grad(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    enabled = mode.enabled
+    try:
+        mode.enabled = False
+        return function(*args, **kwargs)
+    finally:
+        mode.enabled = enabled

@@ -1,0 +1,15 @@
+"""Reverse-mode differentiation."""
+
+from rushlight._ops.history import backward, grad
+from rushlight.autograd.function import Function
+from rushlight.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+
+__all__ = [
+    "Function",
+    "backward",
+    "enable_grad",
+    "grad",
+    "inference_mode",
+    "no_grad",
+    "set_grad_enabled",
+]

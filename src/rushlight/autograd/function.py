@@ -1,0 +1,185 @@
+"""Ops whose derivative the user writes."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._tensor import tape, writes
+from rushlight._tensor.tape import Edge, GradFn, Grads, Saved
+from rushlight._tensor.tensor import Tensor, detached, requires_grad
+
+__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+
+class FunctionCtx:
+    """Carries whatever ``forward`` wants ``backward`` to have."""
+
+    needs_input_grad: tuple[bool, ...] = ()
+    _to_save: Sequence[Tensor | None] = ()
+    _saved: list[Saved | None] | None = None
+    _dirty: Sequence[Tensor] = ()
+    _constant: Sequence[Tensor] = ()
+    _materialize = True
+    _node: Callable[[], Any]
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for ``saved_tensors``, which checks that nothing has changed them."""
+        if not all(each is None or isinstance(each, Tensor) for each in tensors):
+            raise TypeError("save_for_backward takes tensors and None; set anything else on ctx")
+        self._to_save = tensors
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Name the inputs that ``forward`` changes in place. It must return them."""
+        self._dirty = tensors
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Name the outputs that have no gradient."""
+        self._constant = tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Say whether ``backward`` gets zeros, rather than None, for unused outputs."""
+        self._materialize = value
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        if self._saved is None:
+            raise tape.already_released(self._node())
+        return tuple(each and each.unpack(self._node()) for each in self._saved)
+
+
+class Function:
+    """Subclass this with static ``forward`` and ``backward`` methods, and call ``apply``."""
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("a Function must define forward")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        """Define this to have ``forward`` called without ``ctx``."""
+        raise NotImplementedError
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise NotImplementedError("a Function must define backward to be differentiated")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run ``forward`` outside autograd, and put ``backward`` on the tape."""
+        ctx = FunctionCtx()
+        ctx.needs_input_grad = tuple(isinstance(x, Tensor) and requires_grad(x) for x in args)
+        recorded = tape.mode.enabled and any(ctx.needs_input_grad)
+        edges = [
+            tape.edge_of(x) if recorded and needed else None
+            for x, needed in zip(args, ctx.needs_input_grad)
+        ]
+        result = tape.without_grad(cls._forward, ctx, args, kwargs)
+        if not recorded:
+            return result
+        outputs = list(result) if isinstance(result, tuple) else [result]
+        outputs = _FunctionBackward(cls, ctx, edges, args).adopt(outputs, args)
+        return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+    @classmethod
+    def _forward(cls, ctx: FunctionCtx, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if cls.setup_context is Function.setup_context:
+            return cls.forward(ctx, *args, **kwargs)
+        result = cls.forward(*args, **kwargs)
+        cls.setup_context(ctx, (*args, *kwargs.values()), result)
+        return result
+
+
+def _among(tensor: object, others: Sequence[object]) -> bool:
+    return any(tensor is other for other in others)
+
+
+class _FunctionBackward(GradFn):
+    def __init__(
+        self, function: type[Function], ctx: FunctionCtx, edges: list[Edge | None], args: Any
+    ) -> None:
+        super().__init__(f"{function.__name__}Backward", edges, ())
+        self.function, self.ctx = function, ctx
+        self.is_tensor = [isinstance(arg, Tensor) for arg in args]
+        ctx._node = weakref.ref(self)
+
+    def adopt(self, outputs: list[Any], args: Sequence[Any]) -> list[Any]:
+        """Return the outputs with this node as their history."""
+        ctx = self.ctx
+        if not all(_among(each, outputs) for each in ctx._dirty):
+            raise RuntimeError(f"{self.function.__name__}: forward must return what it marks dirty")
+        self.outputs = [getattr(each, "_layout", None) for each in outputs]  # type: ignore[misc]
+        adopted = [self._adopt_one(each, at, args) for at, each in enumerate(outputs)]
+        ours = {id(x): at for at, x in enumerate(adopted) if getattr(x, "_grad_fn", None) is self}
+        ctx._saved = [None if x is None else Saved(x, ours.get(id(x))) for x in ctx._to_save]
+        ctx._to_save = ctx._dirty = ctx._constant = ()
+        return adopted
+
+    def _adopt_one(self, output: Any, at: int, args: Sequence[Any]) -> Any:
+        if not isinstance(output, Tensor):
+            return output
+        if _among(output, self.ctx._constant) or not tape.differentiable(output._layout):
+            return detached(output) if requires_grad(output) else output
+        if _among(output, self.ctx._dirty):
+            writes.check_writable(output)
+            writes.redirect(output, (self, at))
+            return output
+        if _among(output, args) or output._tracked or output._base is not None:
+            aliases = any(isinstance(x, Tensor) and x._storage is output._storage for x in args)
+            output = detached(output)
+            if aliases:
+                output._restriction = "is an input that a custom Function returned"
+        tape.attach(output, self, at)
+        return output
+
+    def apply(self, grads: Grads) -> Grads:
+        like = next(grad for grad in grads if grad is not None)
+        given = [
+            like.new_zeros(layout.shape, dtype=layout.dtype)
+            if grad is None and layout is not None and self.ctx._materialize
+            else grad
+            for grad, layout in zip(grads, self.outputs)
+        ]
+        found = self.function.backward(self.ctx, *given)
+        found = found if isinstance(found, tuple) else (found,)
+        count = len(self.edges)
+        if len(found) < count or any(each is not None for each in found[count:]):
+            raise RuntimeError(f"{self.name()} returned {len(found)} gradients, not {count}")
+        for at, (grad, is_tensor) in enumerate(zip(found, self.is_tensor)):
+            if grad is not None and not is_tensor:
+                raise RuntimeError(f"{self.name()} gave a gradient for input {at}, not a tensor")
+            if grad is not None and not isinstance(grad, Tensor):
+                raise TypeError(f"{self.name()} returned a {type(grad).__name__} as a gradient")
+        return found
+
+    def release(self) -> None:
+        if self.ctx._saved:
+            self.ctx._saved = None
+
+
+class _NotTwice(Function):
+    @staticmethod
+    def forward(ctx: Any, grad: Tensor) -> Tensor:
+        return grad.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise RuntimeError("a function marked once_differentiable was differentiated twice")
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a ``backward`` that autograd cannot follow, so that a second derivative raises."""
+
+    def guarded(grad: Any) -> Any:
+        if not (tape.mode.enabled and isinstance(grad, Tensor)):
+            return grad
+        return _NotTwice.apply(grad.detach().requires_grad_())
+
+    @functools.wraps(backward)
+    def wrapper(ctx: Any, *grads: Any) -> Any:
+        found = tape.without_grad(backward, ctx, *grads)
+        return tuple(map(guarded, found)) if isinstance(found, tuple) else guarded(found)
+
+    return wrapper

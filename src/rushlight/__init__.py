@@ -53,6 +53,7 @@ from rushlight.autograd.grad_mode import (
 
 __version__ = _VERSION
 newaxis = None
+_lazy = lazy  # PyTorch's name for it.
 
 # These take the names of Python's built-ins, so nothing below may use those.
 globals().update(
@@ -69,8 +70,8 @@ globals().update(
 )
 
 # Imported on first use, so that a program pays only for what it needs.
-_SUBMODULES = ("nn", "optim", "utils", "serialization", "compat")
-_DEFERRED = {"save": "serialization", "load": "serialization"}
+_SUBMODULES = ("nn", "optim", "utils", "serialization", "compat", "cuda", "backends", "compiler")
+_DEFERRED = {"save": "serialization", "load": "serialization", "compile": "compiler"}
 
 
 def __getattr__(name: str) -> _typing.Any:

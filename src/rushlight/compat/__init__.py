@@ -1,0 +1,5 @@
+"""Run code that was written for PyTorch."""
+
+from rushlight.compat._alias import install
+
+__all__ = ["install"]

@@ -40,6 +40,7 @@ from rushlight._core.formats import (
 )
 from rushlight._core.shapes import Size
 from rushlight._ops import table as _table
+from rushlight._ops.generators import Generator, default_generator
 from rushlight._tensor.tensor import Tensor
 from rushlight._version import VERSION as _VERSION
 from rushlight.autograd.grad_mode import (
@@ -50,6 +51,7 @@ from rushlight.autograd.grad_mode import (
     no_grad,
     set_grad_enabled,
 )
+from rushlight.random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 
 __version__ = _VERSION
 newaxis = None

@@ -1,0 +1,129 @@
+"""The source of random numbers: a Mersenne Twister, read as PyTorch reads it."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import devices, dtypes
+from rushlight._tensor import host
+from rushlight._tensor.tensor import Tensor
+
+_WORDS = 624  # In the twister's state.
+_UNSEEDED = 67280421310721
+# The bytes of a state are laid out as PyTorch's are, so that a checkpoint resumes on either.
+_STATE = np.dtype(
+    {
+        "names": ["seed", "left", "seeded", "position", "words", "normal", "has_normal"],
+        "formats": ["<u8", "<i4", "<i4", "<u8", ("<u8", _WORDS), "<f8", "<i4"],
+        "offsets": [0, 8, 12, 16, 24, 5024, 5040],
+        "itemsize": 5056,
+    }
+)
+
+
+class Generator:
+    """A stream of random numbers. Pass one as ``generator=`` to keep draws apart from others."""
+
+    __module__ = "rushlight"
+
+    def __init__(self, device: Any = "cpu") -> None:
+        if devices.parse(device) is not devices.CPU:
+            raise RuntimeError(f"a Generator draws on the CPU, not on '{device}'")
+        self._seed = _UNSEEDED
+        self._spare_normal: float | None = None  # Normals come in pairs.
+
+    @property
+    def device(self) -> devices.device:
+        return devices.CPU
+
+    @functools.cached_property
+    def _twister(self) -> np.random.RandomState:
+        """Made on first use, since ``numpy.random`` is slow to import."""
+        return np.random.RandomState(self._seed % 2**32)
+
+    def manual_seed(self, seed: int) -> Generator:
+        """Restart the stream from ``seed``, and return this generator."""
+        if not hasattr(seed, "__index__"):
+            raise RuntimeError(f"manual_seed: expected an integer, not {type(seed).__name__}")
+        seed = operator.index(seed)
+        if not -(2**63) <= seed < 2**64:
+            raise ValueError(f"manual_seed: {seed} does not fit in 64 bits")
+        self._seed, self._spare_normal = seed % 2**64, None
+        self._twister.seed(seed % 2**32)
+        return self
+
+    def seed(self) -> int:
+        """Restart the stream from an unpredictable seed, and return that."""
+        return self.manual_seed(_entropy())._seed
+
+    def initial_seed(self) -> int:
+        """Return the seed from which the stream started."""
+        return self._seed
+
+    def get_state(self) -> Tensor:
+        """Return the position in the stream, as a tensor of bytes."""
+        return host.adopt(np.frombuffer(self.__getstate__(), np.uint8).copy())
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        """Go back to a position that ``get_state`` returned, and return this generator."""
+        if not isinstance(new_state, Tensor) or new_state.dtype is not dtypes.uint8:
+            raise TypeError("set_state: the state must be a uint8 tensor from get_state()")
+        self.__setstate__(new_state._storage.read(new_state._layout).tobytes())
+        return self
+
+    def clone_state(self) -> Generator:
+        """Return a new generator at the same position."""
+        return Generator().set_state(self.get_state())
+
+    def __getstate__(self) -> bytes:
+        twister: Any = self._twister.get_state(legacy=False)["state"]
+        position, spare = twister["pos"], self._spare_normal
+        state = np.zeros((), _STATE)
+        state["seed"], state["seeded"], state["words"] = self._seed, 1, twister["key"]
+        state["left"], state["position"] = _WORDS + 1 - position, position % _WORDS
+        state["normal"], state["has_normal"] = spare or 0, spare is not None
+        return state.tobytes()
+
+    def __setstate__(self, data: bytes) -> None:
+        if len(data) != _STATE.itemsize:
+            raise RuntimeError(f"set_state: expected {_STATE.itemsize} bytes, not {len(data)}")
+        state = np.frombuffer(data, _STATE)[0]
+        if not (state["seeded"] and 0 < state["left"] <= _WORDS):
+            raise RuntimeError("set_state: these bytes are not the state of a generator")
+        self._seed = int(state["seed"])
+        self._spare_normal = float(state["normal"]) if state["has_normal"] else None
+        position = _WORDS + 1 - int(state["left"])
+        self._twister.set_state(("MT19937", state["words"].astype(np.uint32), position, 0, 0.0))
+
+    def _words(self, count: int) -> np.ndarray:
+        return self._twister.randint(0, 2**32, count, np.uint32)
+
+    def _long_words(self, count: int) -> np.ndarray:
+        """Each is two words, the more significant first."""
+        return self._twister.randint(0, 2**64, count, np.uint64)
+
+    def _uniform(self, count: int, double: bool) -> np.ndarray:
+        """Return floats in [0, 1), each from as many low bits as its significand holds."""
+        if double:
+            return (self._long_words(count).view(np.int64) & (2**53 - 1)) * 2.0**-53
+        return (self._words(count).view(np.int32) & (2**24 - 1)).astype(np.float32) * 2.0**-24
+
+
+def _entropy() -> int:
+    return int.from_bytes(os.urandom(8))
+
+
+default_generator = Generator()
+default_generator._seed = _entropy()
+
+
+def chosen(generator: Generator | None) -> Generator:
+    """Return the generator that a ``generator=`` argument names."""
+    if generator is not None and not isinstance(generator, Generator):
+        raise TypeError(f"generator must be a Generator, not {type(generator).__name__}")
+    return generator or default_generator

@@ -1,0 +1,289 @@
+"""Ops that draw from a generator at the call. Nothing is drawn for the meta device."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import devices, dtypes, errors, formats, shapes
+from rushlight._core.layout import Layout, packed
+from rushlight._core.prims import Array
+from rushlight._ops import distributions, elementwise, factories, generators, sorting
+from rushlight._ops.generators import Generator
+from rushlight._ops.table import FUNCTION, METHOD, op
+from rushlight._runtime import recording
+from rushlight._tensor import host, writes
+from rushlight._tensor.formulas import Signature, formula
+from rushlight._tensor.tensor import Tensor, on_value
+
+# Each of _uniform, _normal and so on takes a layout, a generator and its own parameters.
+Sampler = Callable[..., Tensor]
+_INEXACT = (dtypes.FLOAT, dtypes.COMPLEX)
+
+
+def _drawn(
+    like: Layout, generator: Any, draw: Callable[..., np.ndarray], *parameters: Any
+) -> Tensor:
+    """Return new samples, which lie in memory in the order of the dims of ``like``."""
+    source = generators.chosen(generator)
+    whole = packed(like.device, like.dtype, like.shape)
+    layout = whole.restride(like.shape, formats.strides_for(formats.preserve_format, like))
+    if like.device is devices.META:
+        return on_value(recording.hollow(whole), layout)
+    count = like.numel * (2 if like.dtype.is_complex else 1)
+    try:
+        samples = draw(source, count, like.dtype.to_real(), *parameters)
+    except MemoryError:
+        raise errors.out_of_memory(draw.__name__, like.nbytes) from None
+    result = host.adopt(samples.view(like.dtype._numpy).reshape(like.shape))
+    result._layout = layout
+    return result
+
+
+def _uniform(like: Layout, generator: Any, low: float = 0, high: float = 1) -> Tensor:
+    elementwise.check_kind("uniform_", like.dtype, _INEXACT)
+    low, high = float(low), float(high)
+    largest = dtypes.finfo(like.dtype).max
+    if not (-largest <= low <= high <= largest and high - low <= largest):
+        raise RuntimeError(f"uniform_: [{low}, {high}) is not a range of {like.dtype} numbers")
+    return _drawn(like, generator, distributions.uniform, low, high)
+
+
+def _normal(like: Layout, generator: Any, mean: float = 0, std: float = 1) -> Tensor:
+    elementwise.check_kind("normal_", like.dtype, _INEXACT)
+    mean, std = float(mean), float(std)
+    if not std >= 0:
+        raise RuntimeError(f"normal: std must not be negative, got {std}")
+    if like.dtype.is_complex:
+        std /= math.sqrt(2)  # The two parts share the variance.
+    return _drawn(like, generator, distributions.normal, mean, std, like.contiguous)
+
+
+def _exponential(like: Layout, generator: Any, rate: float = 1) -> Tensor:
+    elementwise.check_kind("exponential_", like.dtype, (dtypes.FLOAT,))
+    if not rate > 0:
+        raise RuntimeError(f"exponential_: lambd must be positive, got {rate}")
+    return _drawn(like, generator, distributions.exponential, float(rate))
+
+
+def _whole_numbers(name: str, dtype: dtypes.dtype) -> range:
+    """Return the run of integers that ``dtype`` holds with no gaps."""
+    elementwise.check_kind(name, dtype, elementwise.ORDERED.accepts)
+    if dtype is dtypes.bool_:
+        return range(2)
+    if dtype.is_floating_point:
+        largest = int(2 / dtypes.finfo(dtype).eps)
+        return range(-largest, largest + 1)
+    limits = dtypes.iinfo(dtype)
+    return range(limits.min, limits.max + 1)
+
+
+def _integers(like: Layout, generator: Any, low: int | None, high: int | None) -> Tensor:
+    possible = _whole_numbers("random_", like.dtype)
+    if low is None:
+        long_words = like.dtype.itemsize == 8
+        return _drawn(like, generator, distributions.integers, 0, possible.stop, long_words)
+    low, high = operator.index(low), possible.stop if high is None else operator.index(high)
+    if low >= high:
+        raise RuntimeError(f"random_: the low end {low} must be less than the high end {high}")
+    if low not in possible or high - 1 not in possible:
+        raise RuntimeError(f"random_: {like.dtype} cannot hold every integer in [{low}, {high})")
+    return _drawn(like, generator, distributions.integers, low, high)
+
+
+def _permutation(like: Layout, generator: Any) -> Tensor:
+    if like.numel and like.numel - 1 not in _whole_numbers("randperm", like.dtype):
+        raise RuntimeError(f"randperm: {like.dtype} cannot hold every integer below {like.numel}")
+    return _drawn(like, generator, distributions.permutation)
+
+
+def _new(
+    sample: Sampler,
+    shape: shapes.Shape,
+    *parameters: Any,
+    fallback: dtypes.dtype | None = None,
+    strides: shapes.Shape | None = None,
+    generator: Generator | None = None,
+    **options: Any,
+) -> Tensor:
+    def make(dtype: dtypes.dtype, device: devices.device) -> Tensor:
+        like = packed(device, dtype, shape)
+        return sample(like.restride(shape, strides) if strides else like, generator, *parameters)
+
+    return factories.build(make, fallback, **options)
+
+
+def _new_like(sample: Sampler, input: Tensor, *parameters: Any, **options: Any) -> Tensor:
+    order = options.pop("memory_format", None) or formats.preserve_format
+    strides = formats.strides_for(order, input._layout)
+    return _new(sample, input.shape, *parameters, strides=strides, **factories.like(input, options))
+
+
+def _overwrite(sample: Sampler, input: Tensor, generator: Any, *parameters: Any) -> Tensor:
+    writes.assign(input, sample(input._layout, generator, *parameters))
+    return input
+
+
+@op(forms=FUNCTION)
+def rand(*size: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """Return samples that are uniform on [0, 1)."""
+    return _new(_uniform, factories.sizes_of(size, options), dtype=dtype, **options)
+
+
+@op(forms=FUNCTION)
+def rand_like(input: Tensor, **options: Any) -> Tensor:
+    """Like ``rand``, for a tensor like ``input``."""
+    return _new_like(_uniform, input, **options)
+
+
+@op(forms=METHOD)
+def uniform_(
+    input: Tensor, low: float = 0, to: float = 1, *, generator: Any = None, **keywords: float
+) -> Tensor:
+    """Fill with samples that are uniform on [``from``, ``to``)."""
+    return _overwrite(_uniform, input, generator, _from("uniform_", low, keywords), to)
+
+
+def _from(name: str, positional: Any, keywords: dict[str, Any]) -> Any:
+    """Return the argument ``from``, which Python allows no parameter to be named."""
+    if unknown := set(keywords) - {"from"}:
+        raise TypeError(f"{name}: unexpected keyword arguments {sorted(unknown)}")
+    return keywords.get("from", positional)
+
+
+@op(forms=FUNCTION)
+def randn(*size: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """Return samples of the standard normal distribution."""
+    return _new(_normal, factories.sizes_of(size, options), dtype=dtype, **options)
+
+
+@op(forms=FUNCTION)
+def randn_like(input: Tensor, **options: Any) -> Tensor:
+    """Like ``randn``, for a tensor like ``input``."""
+    return _new_like(_normal, input, **options)
+
+
+@op(forms=METHOD)
+def normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Any = None) -> Tensor:
+    """Fill with samples of a normal distribution."""
+    return _overwrite(_normal, input, generator, mean, std)
+
+
+@op(forms=FUNCTION)
+def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) -> Tensor:
+    """Return normal samples: one for each mean or deviation, or ``size`` if both are numbers."""
+    if size is not None:
+        return _new(_normal, shapes.integers(size), mean, std, **options)
+    if not isinstance(mean, Tensor) and not isinstance(std, Tensor):
+        raise TypeError("normal: size is needed when mean and std are both numbers")
+    return _normal_around(mean, std, **options)
+
+
+def _no_slope(grad: Tensor) -> Tensor:
+    return grad.new_zeros(grad.shape)
+
+
+@op(grads={"mean": _no_slope, "std": _no_slope})
+def _normal_around(mean: Any, std: Any, *, generator: Any = None) -> Tensor:
+    given = [each._layout for each in (mean, std) if isinstance(each, Tensor)]
+    like = packed(given[0].device, given[0].dtype, shapes.broadcast(*(x.shape for x in given)))
+    if not isinstance(std, Tensor):
+        return _normal(like, generator, 0, std).add_(mean)
+    if not std.is_meta and not (std >= 0).all():
+        raise RuntimeError("normal: no element of std may be negative")
+    return _normal(like, generator).mul_(std).add_(mean)
+
+
+@op(forms=METHOD)
+def exponential_(input: Tensor, lambd: float = 1, *, generator: Any = None) -> Tensor:
+    """Fill with samples of the exponential distribution whose mean is ``1 / lambd``."""
+    return _overwrite(_exponential, input, generator, lambd)
+
+
+def _bounds(name: str, given: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, Any]:
+    """Return the ends of a range that was passed as ``high`` or as ``low, high``."""
+    ends = [*given, *(options.pop(end) for end in ("low", "high") if end in options)]
+    if len(ends) not in (1, 2) or any(end is None for end in ends):
+        raise TypeError(f"{name}: expected the integers high, or low and high")
+    return (0, ends[0]) if len(ends) == 1 else (ends[0], ends[1])
+
+
+@op(forms=FUNCTION)
+def randint(*args: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """``randint([low,] high, size)``: return integers that are uniform on [low, high)."""
+    if "size" not in options:
+        if not args or not isinstance(args[-1], (tuple, list)):
+            raise TypeError("randint: size must be a tuple or list of integers")
+        args, options["size"] = args[:-1], args[-1]
+    shape, ends = factories.sizes_of((), options), _bounds("randint", args, options)
+    return _new(_integers, shape, *ends, fallback=dtypes.int64, dtype=dtype, **options)
+
+
+@op(forms=FUNCTION)
+def randint_like(input: Tensor, *args: Any, **options: Any) -> Tensor:
+    """``randint_like(input, [low,] high)``: like ``randint``, for a tensor like ``input``."""
+    ends = _bounds("randint_like", args, options)
+    return _new_like(_integers, input, *ends, **options)
+
+
+@op(forms=METHOD)
+def random_(input: Tensor, *ends: int | None, generator: Any = None, **keywords: Any) -> Tensor:
+    """``random_([from,] to)``: fill with integers that are uniform on [from, to).
+
+    ``from`` is 0 by default, and the default ``to`` is as high as the dtype allows.
+    """
+    ends += tuple(keywords.pop(end) for end in ("from", "to") if end in keywords)
+    if keywords or len(ends) > 2:
+        raise TypeError("random_: expected no arguments, to, or from and to")
+    low, high = (0, *ends)[-2:] if ends else (None, None)
+    return _overwrite(_integers, input, generator, low, high)
+
+
+@op(forms=FUNCTION)
+def randperm(n: int, *, dtype: Any = None, **options: Any) -> Tensor:
+    """Return the integers below ``n`` in a random order."""
+    return _new(_permutation, (operator.index(n),), fallback=dtypes.int64, dtype=dtype, **options)
+
+
+def _choice_rule(weights: Layout, noise: Layout, *, count: int, replace: bool) -> Signature:
+    return Signature((*weights.shape[:-1], count), dtypes.int64, [weights.dtype, noise.dtype])
+
+
+@formula(_choice_rule, lowered=False)
+def _multinomial(weights: Array, noise: Array, *, count: int, replace: bool) -> Array:
+    if not (weights.min() >= 0 and weights.max() < math.inf):
+        raise RuntimeError("multinomial: the probabilities hold inf, nan or a negative element")
+    if not weights.any(-1).all():
+        raise RuntimeError("multinomial: the probabilities of a distribution sum to zero")
+    if not replace:
+        # The categories race, each with an exponential clock; the first to finish are chosen.
+        return sorting.top_positions(np.where(weights > 0, weights / noise, 0), count, True)
+    bounds = np.atleast_2d(np.cumsum(weights, -1))
+    rows = zip(bounds / bounds[:, -1:], np.atleast_2d(noise))
+    return np.array([np.searchsorted(*row) for row in rows]).reshape(noise.shape)
+
+
+@op(grads={})
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Any = None
+) -> Tensor:
+    """Choose positions along the last dim, with probabilities in proportion to its elements."""
+    layout, count = input._layout, operator.index(num_samples)
+    if layout.rank not in (1, 2) or not layout.dtype.is_floating_point or not layout.shape[-1]:
+        raise RuntimeError(
+            f"multinomial: expected rows of floats, not {input.dtype} {list(input.shape)}"
+        )
+    if count <= 0 or (count > layout.shape[-1] and not replacement):
+        raise RuntimeError(f"multinomial: cannot draw {count} of {layout.shape[-1]} categories")
+    replace = bool(replacement) and count > 1
+    if replace:
+        noise = _uniform(
+            packed(layout.device, dtypes.float64, (*layout.shape[:-1], count)), generator
+        )
+    else:
+        noise = _exponential(layout, generator)
+    return _multinomial(input, noise, count=count, replace=replace)

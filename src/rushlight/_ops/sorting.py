@@ -1,0 +1,126 @@
+"""Ops that order elements. NumPy finds the positions, and a gather fetches the values.
+
+Every sort is stable, and NaN counts as higher than any number.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes
+from rushlight._core.layout import Layout
+from rushlight._core.prims import Array
+from rushlight._core.shapes import wrap_dim
+from rushlight._ops import elementwise, gathering
+from rushlight._ops.reductions import ValuesAndIndices
+from rushlight._ops.table import op
+from rushlight._tensor.formulas import Signature, formula
+from rushlight._tensor.tensor import Tensor
+
+
+def _ranks(x: np.ndarray, descending: bool) -> np.ndarray:
+    """Return integers whose ascending order is the order wanted, with NaN in its place."""
+    if x.dtype.kind == "f":
+        integer = np.dtype(f"i{x.itemsize}")
+        highest = np.iinfo(integer).max
+        bits = x.view(integer)
+        x = np.where(np.isnan(x), highest, np.where(bits < 0, -(bits & highest), bits))
+    return ~x if descending else x
+
+
+def top_positions(x: np.ndarray, count: int, largest: bool) -> np.ndarray:
+    """Return the first ``count`` positions of a stable sort of each row, without sorting it all."""
+    ranks = _ranks(x, largest)
+    if count == 1:
+        return ranks.argmin(-1, keepdims=True)
+    if 2 * count > x.shape[-1]:
+        return ranks.argsort(-1, kind="stable")[..., :count]
+    last = np.partition(ranks, count - 1, -1)[..., count - 1 : count]
+    chosen = ranks <= last
+    if np.count_nonzero(chosen) > last.size * count:  # Of those tied for last, the earliest stay.
+        tied = ranks == last
+        room = count - (ranks < last).sum(-1, keepdims=True)
+        chosen &= ~tied | (tied.cumsum(-1) <= room)
+    positions = np.flatnonzero(chosen).reshape(*x.shape[:-1], count) % x.shape[-1]
+    order = np.take_along_axis(ranks, positions, -1).argsort(-1, kind="stable")
+    return np.take_along_axis(positions, order, -1)
+
+
+def _positions_rule(input: Layout, *, dim: int, count: int, descending: bool) -> Signature:
+    shape = tuple(count if at == dim else size for at, size in enumerate(input.shape))
+    return Signature(shape, dtypes.int64, [input.dtype])
+
+
+def _first_in_order(x: Array, *, dim: int, count: int, descending: bool) -> Array:
+    return top_positions(x.swapaxes(dim, -1), count, descending).swapaxes(dim, -1)
+
+
+# One function under two names, so that the counters say which op fell back.
+@formula(_positions_rule, lowered=False)
+def _sort(x: Array, **options: Any) -> Array:
+    return _first_in_order(x, **options)
+
+
+@formula(_positions_rule, lowered=False)
+def _topk(x: Array, **options: Any) -> Array:
+    return _first_in_order(x, **options)
+
+
+def _dim_and_size(name: str, input: Tensor, dim: int) -> tuple[int, int]:
+    if input.dtype.is_complex:
+        raise elementwise.UnsupportedDtypeError(f"{name}: complex numbers have no order")
+    dim = wrap_dim(dim, input.ndim)
+    return dim, input.shape[dim] if input.ndim else 1
+
+
+def _picked(input: Tensor, dim: int, indices: Tensor) -> ValuesAndIndices:
+    """Like ``gather``, for positions that need no check."""
+    if not input.ndim:
+        return ValuesAndIndices(input.clone(), indices)
+    axes = tuple(None if at == dim else at for at in range(input.ndim))
+    return ValuesAndIndices(
+        gathering.take_at(input, [indices], axes, tuple(indices.shape)), indices
+    )
+
+
+@op(grads={})
+def argsort(
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None
+) -> Tensor:
+    """Return the positions that sort ``input`` along ``dim``."""
+    dim, size = _dim_and_size("sort", input, dim)
+    if not input.ndim:
+        return input.new_zeros((), dtype=dtypes.int64)
+    return _sort(input, dim=dim, count=size, descending=bool(descending))
+
+
+@op()
+def sort(
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None
+) -> ValuesAndIndices:
+    """Return the elements in order along ``dim``, and the positions that they came from."""
+    return _picked(input, wrap_dim(dim, input.ndim), argsort(input, dim, descending))
+
+
+@op()
+def msort(input: Tensor) -> Tensor:
+    """Return the elements in order along the first dim."""
+    return sort(input, 0).values
+
+
+@op()
+def topk(
+    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> ValuesAndIndices:
+    """Return the ``k`` largest or smallest elements along ``dim``, in order, and where they are."""
+    (dim, size), k = _dim_and_size("topk", input, dim), operator.index(k)
+    if not 0 <= k <= size:
+        raise RuntimeError(f"topk: k is {k}, which is out of range for a dim of size {size}")
+    if input.dtype is dtypes.bool_:
+        raise RuntimeError("topk does not support torch.bool")
+    if not input.ndim:
+        return sort(input)
+    return _picked(input, dim, _topk(input, dim=dim, count=k, descending=bool(largest)))

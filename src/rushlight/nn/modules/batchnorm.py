@@ -1,0 +1,109 @@
+"""Layers that normalize each channel across a batch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight._core import dtypes
+from rushlight._ops.factories import empty
+from rushlight._ops.standardization import batch_norm
+from rushlight._tensor.tensor import Tensor
+from rushlight.nn.modules.normalization import _Norm
+
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+
+
+class _BatchNorm(_Norm):
+    """Uses the batch's statistics in training, and running averages of them in evaluation.
+
+    With ``momentum=None`` every batch so far counts equally in those averages.
+    """
+
+    _ranks: tuple[int, ...] = ()
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        self._add_parameters(num_features, device, dtype, weight=affine, bias=affine and bias)
+        for name, shape, kind in (
+            ("running_mean", num_features, dtype),
+            ("running_var", num_features, dtype),
+            ("num_batches_tracked", (), dtypes.int64),
+        ):
+            buffer = empty(shape, device=device, dtype=kind) if track_running_stats else None
+            self.register_buffer(name, buffer)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        if self.track_running_stats:
+            self.running_mean.zero_()
+            self.running_var.fill_(1)
+            self.num_batches_tracked.zero_()
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        super().reset_parameters()
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim not in self._ranks:
+            wanted = " or ".join(f"{rank}D" for rank in self._ranks)
+            raise ValueError(f"{self._get_name()}: expected {wanted} input, got {input.ndim}D")
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        mean, variance, momentum = self.running_mean, self.running_var, self.momentum
+        if self.training and not self.track_running_stats:
+            mean = variance = None
+        elif self.training and self.num_batches_tracked is not None:
+            self.num_batches_tracked.add_(1)
+            if momentum is None:
+                momentum = 1 / int(self.num_batches_tracked)
+        by_batch = self.training or (mean is None and variance is None)
+        return batch_norm(
+            input, mean, variance, self.weight, self.bias, by_batch, momentum or 0.0, self.eps
+        )
+
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        if self.num_batches_tracked is not None:  # Many published checkpoints have no count.
+            count = self.num_batches_tracked
+            fallback = count.new_zeros((), device="cpu") if count.is_meta else count
+            state_dict.setdefault(prefix + "num_batches_tracked", fallback)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {self._format_settings('eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class BatchNorm1d(_BatchNorm):
+    """Batch normalization of ``(batch, channels)`` or ``(batch, channels, length)``."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Batch normalization of ``(batch, channels, height, width)``."""
+
+    _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """Batch normalization of ``(batch, channels, depth, height, width)``."""
+
+    _ranks = (5,)

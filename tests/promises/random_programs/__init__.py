@@ -1,0 +1,1 @@
+"""Random tensor programs: `steps` writes them, and `running` compares libraries on them."""

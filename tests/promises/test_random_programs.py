@@ -1,0 +1,83 @@
+"""Random programs give PyTorch's values, shapes, dtypes and exception types in every mode.
+
+RUSHLIGHT_TEST_PROGRAMS sets how many programs run, and RUSHLIGHT_TEST_SEED which. A failure is
+printed as a script, cut down to the lines that it needs.
+"""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+from promises.random_programs import running
+from promises.random_programs.running import Line
+from promises.random_programs.steps import write_program
+
+PROGRAMS = int(os.environ.get("RUSHLIGHT_TEST_PROGRAMS", "150"))
+SEED = int(os.environ.get("RUSHLIGHT_TEST_SEED", "0"))
+MODES = ("eager", "compiled", "auto")
+
+
+@pytest.fixture
+def single_threaded_torch():
+    """PyTorch's idle threads spin, and would take the cores from rushlight's."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+def check(program, origin):
+    expected = running.run(program, torch)
+    for mode in MODES:
+        if difference := running.first_difference(program, expected, mode):
+            script = running.report(program, difference, mode)
+            pytest.fail(f"# From {origin}\n{script}", pytrace=False)
+
+
+@pytest.mark.usefixtures("single_threaded_torch")
+def test_random_programs_agree_with_pytorch(capsys):
+    ran, repeated = set(), set()
+
+    # Hypothesis draws one number for a whole program: its mutations of longer inputs would spend
+    # the count on near copies. `running.report` does the shrinking, line by line.
+    @seed(SEED)
+    @settings(
+        max_examples=PROGRAMS,
+        phases=[Phase.generate],
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.integers(0, 2**64 - 1))
+    def agrees(number):
+        length = 3 + number % 23
+        # Plans are cached by structure, so some programs run again with other sizes and scalars.
+        for variant in range(1 + (number % 3 == 0)):
+            arguments = (f"{SEED} {number}", length, variant)
+            program = write_program(*arguments)
+            check(program, f"write_program{arguments}")
+            (repeated if variant else ran).add(hash(tuple(program)))
+
+    try:
+        agrees()
+    finally:
+        with capsys.disabled():
+            print(f"\n{len(ran)} distinct random programs agreed, and {len(repeated)} variants")
+    assert len(ran) >= 0.99 * PROGRAMS
+
+
+def test_a_wrong_value_is_noticed_unless_within_the_tolerance():
+    lines = [Line("x = whole(0, (3,), 'float32')"), Line("read(x)")]
+    expected = running.run(lines, torch)
+    expected[1] = expected[1]._replace(values=expected[1].values + np.array([0, 1e-6, 0]))
+    assert running.first_difference(lines, expected, "eager").index == 1
+    assert running.first_difference([lines[0], Line("read(x)", 2e-6)], expected, "eager") is None
+
+
+def test_a_program_prints_as_a_script_that_runs(capsys):
+    program = write_program(0, 25)
+    exec(running.script(program), {})
+    assert capsys.readouterr().out

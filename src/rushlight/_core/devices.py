@@ -25,6 +25,8 @@ class device:
         match = re.fullmatch(r"([a-z]+)(?::(\d+))?", str(type))
         if match is None or match[1] not in _TYPES:
             raise RuntimeError(f"invalid device {type!r}: expected one of {', '.join(_TYPES)}")
+        if index is not None and (match[2] or index < 0):
+            raise RuntimeError(f"invalid index {index} for device {type!r}")
         self.type = match[1]
         self.index = int(match[2]) if match[2] else index
 

@@ -94,7 +94,12 @@ def parse(value: object, default: dtype) -> dtype:
         return default
     if isinstance(value, dtype):
         return value
-    for number_type, meaning in ((float, float64), (int, int64), (bool, bool_)):
+    for number_type, meaning in (
+        (float, float64),
+        (int, int64),
+        (bool, bool_),
+        (complex, complex128),
+    ):
         if value is number_type:
             return meaning
     raise TypeError(f"dtype must be a torch.dtype, not {value!r}")
@@ -118,6 +123,8 @@ def widened(narrow: dtype) -> dtype:
 
 def promote_types(type1: dtype, type2: dtype) -> dtype:
     """Return the smallest type of the higher kind that serves for both."""
+    if not (isinstance(type1, dtype) and isinstance(type2, dtype)):
+        raise TypeError(f"promote_types: expected two dtypes, got {type1!r} and {type2!r}")
     if type1 is type2:
         return type1
     low, high = sorted((type1, type2), key=lambda each: (each._kind, each.itemsize))
@@ -150,7 +157,16 @@ def common_type(ranked: Iterable[tuple[int, dtype]]) -> dtype:
     return result
 
 
-class finfo:
+class _Limits:
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({fields})"
+
+
+class finfo(_Limits):
     """The limits of a floating type."""
 
     def __init__(self, type: dtype | None = None) -> None:
@@ -173,7 +189,7 @@ class finfo:
         self.resolution = 10.0**-limits.precision
 
 
-class iinfo:
+class iinfo(_Limits):
     """The limits of an integer type."""
 
     def __init__(self, type: dtype) -> None:

@@ -49,8 +49,9 @@ class Layout:
         self.rank = len(shape)
         self.numel = math.prod(shape)
         self.nbytes = self.numel * dtype.itemsize
-        if self.nbytes >= _MAX_BYTES:
-            raise RuntimeError(f"sizes {list(shape)} overflow a 64-bit count of bytes")
+        # Empty dims and dims of size 1 hide nothing: kernels and NumPy get every number.
+        if max(math.prod(filter(None, shape)), offset, *strides) * dtype.itemsize >= _MAX_BYTES:
+            raise RuntimeError(f"{self} overflows a 64-bit count of bytes")
         # Elements from the first to the last that this layout reaches.
         self.span = self.numel and 1 + sum((n - 1) * step for n, step in zip(shape, strides))
         self.contiguous = not self.numel or _is_packed(zip(shape[::-1], strides[::-1]))

@@ -1,33 +1,32 @@
-"""Elementwise arithmetic, rounding and bit operations."""
+"""Elementwise arithmetic and powers."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from rushlight._core import dtypes, prims
+from rushlight._core.graph import Operand
+from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
-from rushlight._ops import checks, elementwise
+from rushlight._ops import elementwise
 from rushlight._ops.elementwise import (
     ANY,
-    BITS,
     NUMBERS,
     REAL_TO_FLOAT,
-    REALS,
     TO_FLOAT,
     TO_REAL,
     Promotion,
     pointwise,
 )
 from rushlight._ops.table import FUNCTION, binary_operator, op
-from rushlight._tensor import formulas
 from rushlight._tensor.tensor import Number, Tensor
 
-_INTEGERS = Promotion((dtypes.INTEGER,))
+_SIGNED = Promotion(NUMBERS.accepts, error=RuntimeError)
+_INEXACT = (dtypes.FLOAT, dtypes.COMPLEX)
 # Flat almost everywhere, so the gradient is zero rather than absent.
-_STEP = {"input": lambda grad: grad.new_zeros(grad.shape)}
+STEP = {"input": lambda grad: grad.new_zeros(grad.shape)}
 
 
 @op(forms=FUNCTION)
@@ -35,7 +34,9 @@ def result_type(tensor1: Tensor | Number, tensor2: Tensor | Number) -> dtypes.dt
     """Return the dtype to which arithmetic promotes two operands."""
     return elementwise.result_type(
         [
-            each._layout if isinstance(each, Tensor) else type(formulas.number(each, "result_type"))
+            each._layout
+            if isinstance(each, Tensor)
+            else type(elementwise.as_number("result_type", each))
             for each in (tensor1, tensor2)
         ]
     )
@@ -56,8 +57,14 @@ def add(input: Array, other: Array, *, alpha: Array = None) -> Array:
     return input + _scaled(other, alpha)
 
 
+def _check_no_bools(input: Operand, other: Operand, alpha: Operand) -> None:
+    if any(elementwise.result_type([each]) is dtypes.bool_ for each in (input, other)):
+        raise RuntimeError("sub: bools cannot be subtracted; use ^, or ~ to invert a mask")
+
+
 @pointwise(
     NUMBERS,
+    check=_check_no_bools,
     grads={"input": lambda grad: grad, "other": lambda grad, alpha: -_scaled(grad, alpha)},
     inplace=True,
     aliases=["subtract"],
@@ -88,6 +95,7 @@ def mul(input: Array, other: Array) -> Array:
     },
     inplace=True,
     operator="truediv",
+    history="Div",
 )
 def true_divide(input: Array, other: Array) -> Array:
     """Return ``input / other``, in floating point."""
@@ -98,97 +106,8 @@ def true_divide(input: Array, other: Array) -> Array:
 Tensor.__rtruediv__ = binary_operator(lambda self, other: reciprocal(self) * other)  # type: ignore
 
 
-@op(inplace=True, aliases=["divide"])
-def div(input: Tensor, other: Tensor | Number, *, rounding_mode: str | None = None) -> Tensor:
-    """Divide, and round the quotient down (``"floor"``), to zero (``"trunc"``) or not at all."""
-    if rounding_mode is None:
-        return true_divide(input, other)
-    if rounding_mode not in ("floor", "trunc"):
-        raise RuntimeError(f"div: rounding_mode is None, 'floor' or 'trunc', not {rounding_mode!r}")
-    divide = _floor_divide if rounding_mode == "floor" else _trunc_divide
-    return divide(input, _divisor("div", input, other))
-
-
-def _divisor(name: str, dividend: Any, divisor: Any) -> Any:
-    if result_type(dividend, divisor)._kind != dtypes.INTEGER:
-        return divisor
-    if isinstance(divisor, Tensor):
-        return checks.nonzero_divisor(name, divisor)
-    if divisor == 0:
-        raise RuntimeError(f"{name}: ZeroDivisionError in integers")
-    return divisor
-
-
-def _is_float(x: Array) -> bool:
-    return prims.dtype_of(x).is_floating_point
-
-
-def _signs_differ(rest: Array, divisor: Array) -> Array:
-    return (rest != 0) & ((rest < 0) != (divisor < 0))
-
-
-@pointwise(REALS, grads=_STEP | {"other": _STEP["input"]})
-def _trunc_divide(input: Array, other: Array) -> Array:
-    return prims.trunc(input / other) if _is_float(input) else prims.quotient(input, other)
-
-
-@pointwise(REALS, grads=_STEP | {"other": _STEP["input"]})
-def _floor_divide(input: Array, other: Array) -> Array:
-    rest = prims.fmod(input, other)
-    borrow = prims.cast(_signs_differ(rest, other), prims.dtype_of(input))
-    if not _is_float(input):
-        return prims.quotient(input, other) - borrow
-    # The rounded quotient can land on the wrong side of an integer, so divide an exact multiple.
-    whole = prims.rint((input - rest) / other - borrow)
-    plain = input / other
-    return prims.where(
-        other == 0, plain, prims.where(whole == 0, prims.copysign(whole, plain), whole)
-    )
-
-
-@op(inplace=True, operator="floordiv")
-def floor_divide(input: Tensor | Number, other: Tensor | Number) -> Tensor:
-    """Divide, and round the quotient down."""
-    return _floor_divide(input, _divisor("floor_divide", input, other))
-
-
 @pointwise(
-    REALS,
-    grads={
-        "input": lambda grad: grad,
-        "other": lambda grad, input, other: -grad * _floor_divide(input, other),
-    },
-)
-def _remainder(input: Array, other: Array) -> Array:
-    rest = prims.fmod(input, other)
-    return prims.where(_signs_differ(rest, other), rest + other, rest)
-
-
-@op(inplace=True, operator="mod")
-def remainder(input: Tensor | Number, other: Tensor | Number) -> Tensor:
-    """Return what is left after floor division; it has the sign of ``other``."""
-    return _remainder(input, _divisor("remainder", input, other))
-
-
-@pointwise(
-    REALS,
-    grads={
-        "input": lambda grad: grad,
-        "other": lambda grad, input, other: -grad * _trunc_divide(input, other),
-    },
-)
-def _fmod(input: Array, other: Array) -> Array:
-    return prims.fmod(input, other)
-
-
-@op(inplace=True)
-def fmod(input: Tensor, other: Tensor | Number) -> Tensor:
-    """Return what is left after division towards zero; it has the sign of ``input``."""
-    return _fmod(input, _divisor("fmod", input, other))
-
-
-@pointwise(
-    NUMBERS, grads={"input": lambda grad: -grad}, inplace=True, aliases=["negative"], operator="neg"
+    _SIGNED, grads={"input": lambda grad: -grad}, inplace=True, aliases=["negative"], operator="neg"
 )
 def neg(input: Array) -> Array:
     """Return ``-input``."""
@@ -198,7 +117,7 @@ def neg(input: Array) -> Array:
 @op(operator="pos")
 def positive(input: Tensor) -> Tensor:
     """Return ``input`` itself."""
-    elementwise.check_kind("positive", input.dtype, NUMBERS.accepts)
+    elementwise.check_kind("positive", input.dtype, NUMBERS.accepts, RuntimeError)
     return input
 
 
@@ -214,7 +133,7 @@ def abs__(input: Array) -> Array:
     return prims.absolute(input)
 
 
-@pointwise(elementwise.ORDERED, grads=_STEP, inplace=True)
+@pointwise(elementwise.ORDERED, grads=STEP, inplace=True)
 def sign(input: Array) -> Array:
     """Return -1, 0 or 1; NaN gives 0."""
     dtype = prims.dtype_of(input)
@@ -250,12 +169,12 @@ def rsqrt(input: Array) -> Array:
     return 1 / prims.sqrt(input)
 
 
-@pointwise(NUMBERS, grads={"input": lambda grad, input: grad * (2 * input)})
+@pointwise(NUMBERS, grads={"input": lambda grad, input: grad * (2 * input)}, history="Pow")
 def _square(input: Array) -> Array:
     return input * input
 
 
-@pointwise(NUMBERS, grads={"input": lambda grad, input: grad * (3 * _square(input))})
+@pointwise(NUMBERS, grads={"input": lambda grad, input: grad * (3 * _square(input))}, history="Pow")
 def _cube(input: Array) -> Array:
     return input * input * input
 
@@ -279,7 +198,7 @@ def _power_by_exponent(grad: Tensor, input: Any, exponent: Tensor, result: Tenso
     return grad * (result * base.log()).masked_fill((base == 0) & (exponent.real >= 0), 0)
 
 
-@pointwise(NUMBERS, grads={"input": _power_by_base, "exponent": _power_by_exponent})
+@pointwise(NUMBERS, grads={"input": _power_by_base, "exponent": _power_by_exponent}, history="Pow")
 def _power(input: Array, exponent: Array) -> Array:
     dtype = prims.dtype_of(input)
     if dtype._kind != dtypes.INTEGER:
@@ -310,8 +229,10 @@ def pow__(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
         dtype = input.dtype if input.dtype.is_floating_point else None
         if dtype is None or isinstance(exponent, (complex, np.complexfloating)):
             dtype = result_type(input, exponent)
-        if dtype._kind <= dtypes.INTEGER and exponent.real < 0:
-            raise RuntimeError("pow: integers cannot be raised to a negative integer power")
+        if dtype._kind <= dtypes.INTEGER:
+            if exponent.real < 0:
+                raise RuntimeError("pow: integers cannot be raised to a negative integer power")
+            elementwise.check_fits("pow", exponent, dtype)
         if cheap := _CHEAP_POWERS.get(exponent):
             return cheap(input if dtype is input.dtype else input.to(dtype))
     return _power(input, exponent)
@@ -324,6 +245,7 @@ def pow__(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
         "tensor1": lambda grad, tensor2, value: grad * _scaled(tensor2, value),
         "tensor2": lambda grad, tensor1, value: grad * _scaled(tensor1, value),
     },
+    tensors=("input", "tensor1", "tensor2"),
     inplace=True,
 )
 def addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None) -> Array:
@@ -332,7 +254,8 @@ def addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None
 
 
 @pointwise(
-    Promotion((dtypes.FLOAT, dtypes.COMPLEX)),
+    Promotion(_INEXACT, error=RuntimeError),
+    tensors=("input", "tensor1", "tensor2"),
     grads={
         "input": lambda grad: grad,
         "tensor1": lambda grad, tensor2, value: _scaled(grad, value) / tensor2,
@@ -347,8 +270,16 @@ def addcdiv(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None
     return input + _scaled(tensor1, value) / tensor2
 
 
+def _check_one_dtype(input: Layout, *others: Operand) -> None:
+    for each in others:
+        if isinstance(each, Layout) and each.rank and each.dtype is not input.dtype:
+            raise RuntimeError(f"lerp: expected {input.dtype} throughout, but got {each.dtype}")
+
+
 @pointwise(
-    Promotion((dtypes.FLOAT, dtypes.COMPLEX)),
+    Promotion(_INEXACT),
+    tensors=("input", "end"),
+    check=_check_one_dtype,
     grads={
         "input": lambda grad, weight: grad * (1 - weight),
         "end": lambda grad, weight: grad * weight,
@@ -362,92 +293,15 @@ def lerp(input: Array, end: Array, weight: Array) -> Array:
     return prims.where(near, input, end) + prims.where(near, weight, weight - 1) * (end - input)
 
 
-@pointwise(REALS, grads=_STEP, inplace=True)
-def floor(input: Array) -> Array:
-    """Round down."""
-    return prims.floor(input) if _is_float(input) else input
-
-
-@pointwise(REALS, grads=_STEP, inplace=True)
-def ceil(input: Array) -> Array:
-    """Round up."""
-    return prims.ceil(input) if _is_float(input) else input
-
-
-@pointwise(REALS, grads=_STEP, inplace=True, aliases=["fix"])
-def trunc(input: Array) -> Array:
-    """Round towards zero."""
-    return prims.trunc(input) if _is_float(input) else input
-
-
-@pointwise(REALS, grads=_STEP)
-def _round(input: Array, *, up: Array = None, down: Array = None) -> Array:
-    if up is not None:
-        return prims.rint(input * up) / up
-    if down is not None:
-        return prims.rint(input / down) * down
-    return prims.rint(input) if _is_float(input) else input
-
-
-@op(inplace=True)
-def round__(input: Tensor, *, decimals: int = 0) -> Tensor:
-    """Round to ``decimals`` places; ties go to the even neighbour."""
-    if not decimals:
-        return _round(input)
-    scale = math.pow(10, abs(decimals))
-    return _round(input, up=scale) if decimals > 0 else _round(input, down=scale)
-
-
-@pointwise(elementwise.FLOATS, grads={"input": lambda grad: grad}, inplace=True)
-def frac(input: Array) -> Array:
-    """Return the part after the point, with the sign of ``input``."""
-    return input - prims.trunc(input)
-
-
 @pointwise(
     REAL_TO_FLOAT,
     grads={
         "input": lambda grad, input, result: grad * (result / input).masked_fill(input == 0, 0),
-        "other": _STEP["input"],
+        "other": STEP["input"],
     },
+    tensors=("input",),
     inplace=True,
 )
 def copysign(input: Array, other: Array) -> Array:
     """Return the magnitude of ``input`` with the sign of ``other``."""
     return prims.copysign(input, other)
-
-
-@pointwise(BITS, inplace=True, operator="and")
-def bitwise_and(input: Array, other: Array) -> Array:
-    """Return ``input & other``."""
-    return input & other
-
-
-@pointwise(BITS, inplace=True, operator="or")
-def bitwise_or(input: Array, other: Array) -> Array:
-    """Return ``input | other``."""
-    return input | other
-
-
-@pointwise(BITS, inplace=True, operator="xor")
-def bitwise_xor(input: Array, other: Array) -> Array:
-    """Return ``input ^ other``."""
-    return input ^ other
-
-
-@pointwise(BITS, inplace=True, operator="invert")
-def bitwise_not(input: Array) -> Array:
-    """Return ``~input``."""
-    return ~input
-
-
-@pointwise(_INTEGERS, inplace=True, operator="lshift")
-def bitwise_left_shift(input: Array, other: Array) -> Array:
-    """Return ``input << other``."""
-    return prims.shift_left(input, other)
-
-
-@pointwise(_INTEGERS, inplace=True, operator="rshift")
-def bitwise_right_shift(input: Array, other: Array) -> Array:
-    """Return ``input >> other``, keeping the sign."""
-    return prims.shift_right(input, other)

@@ -7,44 +7,46 @@ from typing import Any
 
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
-from rushlight._ops import elementwise
+from rushlight._ops import complex_numbers, elementwise
 from rushlight._ops.elementwise import ANY, ORDERED, ORDERED_TO_BOOL, TO_BOOL, pointwise
 from rushlight._ops.table import FUNCTION, op
-from rushlight._tensor import formulas
 from rushlight._tensor.tensor import Number, Tensor
 
+_FIRST, _BOTH = ("input",), ("input", "other")
+_COMPARABLE = elementwise.Promotion(ORDERED.accepts, error=RuntimeError)
 
-@pointwise(TO_BOOL, inplace=True, operator="eq")
+
+@pointwise(TO_BOOL, tensors=_FIRST, inplace=True, operator="eq")
 def eq(input: Array, other: Array) -> Array:
     """Return ``input == other``."""
     return input == other
 
 
-@pointwise(TO_BOOL, inplace=True, aliases=["not_equal"], operator="ne")
+@pointwise(TO_BOOL, tensors=_FIRST, inplace=True, aliases=["not_equal"], operator="ne")
 def ne(input: Array, other: Array) -> Array:
     """Return ``input != other``."""
     return input != other
 
 
-@pointwise(ORDERED_TO_BOOL, inplace=True, aliases=["less"], operator="lt")
+@pointwise(ORDERED_TO_BOOL, tensors=_FIRST, inplace=True, aliases=["less"], operator="lt")
 def lt(input: Array, other: Array) -> Array:
     """Return ``input < other``."""
     return input < other
 
 
-@pointwise(ORDERED_TO_BOOL, inplace=True, aliases=["less_equal"], operator="le")
+@pointwise(ORDERED_TO_BOOL, tensors=_FIRST, inplace=True, aliases=["less_equal"], operator="le")
 def le(input: Array, other: Array) -> Array:
     """Return ``input <= other``."""
     return input <= other
 
 
-@pointwise(ORDERED_TO_BOOL, inplace=True, aliases=["greater"], operator="gt")
+@pointwise(ORDERED_TO_BOOL, tensors=_FIRST, inplace=True, aliases=["greater"], operator="gt")
 def gt(input: Array, other: Array) -> Array:
     """Return ``input > other``."""
     return input > other
 
 
-@pointwise(ORDERED_TO_BOOL, inplace=True, aliases=["greater_equal"], operator="ge")
+@pointwise(ORDERED_TO_BOOL, tensors=_FIRST, inplace=True, aliases=["greater_equal"], operator="ge")
 def ge(input: Array, other: Array) -> Array:
     """Return ``input >= other``."""
     return input >= other
@@ -54,19 +56,19 @@ def _truth(x: Array) -> Array:
     return prims.cast(x, dtypes.bool_)
 
 
-@pointwise(TO_BOOL, inplace=True)
+@pointwise(TO_BOOL, tensors=_BOTH, inplace=True)
 def logical_and(input: Array, other: Array) -> Array:
     """Return whether both elements are not zero."""
     return _truth(input) & _truth(other)
 
 
-@pointwise(TO_BOOL, inplace=True)
+@pointwise(TO_BOOL, tensors=_BOTH, inplace=True)
 def logical_or(input: Array, other: Array) -> Array:
     """Return whether either element is not zero."""
     return _truth(input) | _truth(other)
 
 
-@pointwise(TO_BOOL, inplace=True)
+@pointwise(TO_BOOL, tensors=_BOTH, inplace=True)
 def logical_xor(input: Array, other: Array) -> Array:
     """Return whether exactly one of the elements is not zero."""
     return _truth(input) ^ _truth(other)
@@ -154,6 +156,9 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
     """Take ``input`` where ``condition`` holds, else ``other``; alone, return where it holds."""
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
+    for value, beside in ((input, other), (other, input)):
+        if isinstance(beside, Tensor) and not beside._layout.dtype.is_floating_point:
+            elementwise.check_operand_fits("where", value, beside)
     return _where(condition.bool() if condition.dtype is dtypes.uint8 else condition, input, other)
 
 
@@ -168,10 +173,10 @@ def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
         if value.ndim:
             raise RuntimeError(f"masked_fill: value must be 0-d, but has {value.ndim} dims")
         return _where(mask, value.to(dtype), input).contiguous()
-    value = formulas.number(value, "masked_fill")
+    value = elementwise.as_number("masked_fill", value)
     elementwise.check_fits("masked_fill", value, dtype)
     convert: Any = (bool, int, float, complex)[dtype._kind]
-    return _where(mask, convert(value), input).contiguous()
+    return _where(mask, convert(value if dtype.is_complex else value.real), input).contiguous()
 
 
 def _split_ties(grad: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
@@ -179,7 +184,8 @@ def _split_ties(grad: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
 
 
 @pointwise(
-    ORDERED,
+    _COMPARABLE,
+    tensors=_BOTH,
     grads={
         "input": lambda grad, input, other: _split_ties(grad, input < other, input == other),
         "other": lambda grad, input, other: _split_ties(grad, input > other, input == other),
@@ -191,7 +197,8 @@ def maximum(input: Array, other: Array) -> Array:
 
 
 @pointwise(
-    ORDERED,
+    _COMPARABLE,
+    tensors=_BOTH,
     grads={
         "input": lambda grad, input, other: _split_ties(grad, input > other, input == other),
         "other": lambda grad, input, other: _split_ties(grad, input < other, input == other),
@@ -230,6 +237,8 @@ def clamp(
     """Limit each element to the range from ``min`` to ``max``."""
     if min is None and max is None:
         raise RuntimeError("clamp: at least one of min and max must be given")
+    elementwise.check_operand_fits("clamp", min, input)
+    elementwise.check_operand_fits("clamp", max, input)
     return _clamp(input, min, max)
 
 
@@ -252,7 +261,10 @@ def nan_to_num(
     """Replace NaN and the infinities, by default with zero and the dtype's extremes."""
     if input.dtype._kind < dtypes.FLOAT:
         return input.clone()
+    if input.dtype.is_complex:
+        parts = (nan_to_num(part, nan, posinf, neginf) for part in (input.real, input.imag))
+        return complex_numbers.complex__(*parts)
     limit = dtypes.finfo(input.dtype).max
-    result = _where(isnan(input), nan or 0.0, input)
-    result = _where(input == math.inf, limit if posinf is None else posinf, result)
-    return _where(input == -math.inf, -limit if neginf is None else neginf, result)
+    result = _where(isnan(input), 0.0 if nan is None else float(nan), input)
+    result = _where(input == math.inf, limit if posinf is None else float(posinf), result)
+    return _where(input == -math.inf, -limit if neginf is None else float(neginf), result)

@@ -10,7 +10,7 @@ from rushlight._core.prims import Array
 from rushlight._ops import copies
 from rushlight._ops.elementwise import ANY, pointwise
 from rushlight._ops.table import FUNCTION, op
-from rushlight._tensor.tape import view_of
+from rushlight._tensor.tape import standalone, view_of
 from rushlight._tensor.tensor import Tensor
 
 
@@ -71,8 +71,8 @@ def imag(input: Tensor) -> Tensor:
     return view_as_real(input)[..., 1]
 
 
-setattr(Tensor, "real", property(real))  # noqa: B010
-setattr(Tensor, "imag", property(imag))  # noqa: B010
+setattr(Tensor, "real", property(real, lambda self, value: real(self).copy_(value)))  # noqa: B010
+setattr(Tensor, "imag", property(imag, lambda self, value: imag(self).copy_(value)))  # noqa: B010
 
 
 @op(forms=FUNCTION)
@@ -81,4 +81,5 @@ def complex__(real: Tensor, imag: Tensor) -> Tensor:
     if real.dtype is not imag.dtype:
         raise RuntimeError(f"complex: the parts are {real.dtype} and {imag.dtype}")
     shape = shapes.broadcast(real.shape, imag.shape)
-    return view_as_complex(copies.stack([real.expand(shape), imag.expand(shape)], -1))
+    pairs = copies.stack([real.expand(shape), imag.expand(shape)], -1)
+    return standalone(view_as_complex(pairs))

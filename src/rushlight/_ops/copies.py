@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import devices, dtypes, formats, prims, shapes
+from rushlight._core import devices, dtypes, formats, prims
 from rushlight._core.formats import contiguous_format, preserve_format
 from rushlight._core.layout import Layout, packed
 from rushlight._core.prims import Array
@@ -15,9 +15,9 @@ from rushlight._core.shapes import Shape, integers, wrap_dim
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTION, METHOD, method, op
 from rushlight._runtime import recording
-from rushlight._tensor import formulas, writes
+from rushlight._tensor import tape, writes
 from rushlight._tensor.formulas import Signature, formula
-from rushlight._tensor.tensor import Number, Tensor, on_value, requires_grad
+from rushlight._tensor.tensor import Number, Tensor, on_value
 
 
 def _copy_rule(input: Layout, *, dtype: dtypes.dtype, order: formats.memory_format) -> Signature:
@@ -31,7 +31,7 @@ def _to_copy(input: Array) -> Array:
     return input
 
 
-@op(grads={"input": lambda grad: grad})
+@op(grads={"input": lambda grad: grad}, history="ToCopy")
 def _copy(input: Tensor, dtype: dtypes.dtype, order: formats.memory_format) -> Tensor:
     layout, storage = input._layout, input._storage
     keeps_order = order is preserve_format or (order is contiguous_format and layout.contiguous)
@@ -42,9 +42,9 @@ def _copy(input: Tensor, dtype: dtypes.dtype, order: formats.memory_format) -> T
 
 
 @op()
-def clone(input: Tensor, *, memory_format: formats.memory_format = preserve_format) -> Tensor:
+def clone(input: Tensor, *, memory_format: formats.memory_format | None = None) -> Tensor:
     """Return a copy."""
-    return _copy(input, input._layout.dtype, memory_format)
+    return _copy(input, input._layout.dtype, memory_format or preserve_format)
 
 
 @method
@@ -154,7 +154,7 @@ def copy_(input: Tensor, src: Tensor | Number, non_blocking: bool = False) -> Te
 def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
     """Set every element to ``value``."""
     if not isinstance(value, Tensor):
-        elementwise.check_fits("fill_", formulas.number(value, "fill_"), input.dtype)
+        elementwise.check_fits("fill_", elementwise.as_number("fill_", value), input.dtype)
     elif value.ndim:
         raise RuntimeError(f"fill_: value must be 0-d, but has {value.ndim} dims")
     elif input._layout.repeats:
@@ -170,31 +170,24 @@ def zero_(input: Tensor) -> Tensor:
     return input
 
 
-@op(forms=METHOD)
-def resize_(input: Tensor, *size: Any) -> Tensor:
-    """Make this tensor contiguous in a new shape, growing its storage if that is too small."""
-    old, storage = input._layout, input._storage
-    shape = integers(size)
-    if shape == old.shape:
-        return input
-    if requires_grad(input):
-        raise RuntimeError("resize_: a tensor that requires grad cannot be resized")
-    layout = old.restride(shape, shapes.contiguous_strides(shape))
-    available = storage.value.layout.nbytes // old.dtype.itemsize
-    if layout.numel and old.offset + layout.numel > available:
-        if storage.is_shared():
-            raise RuntimeError("resize_: this storage is shared with an array, and cannot grow")
-        grown = input.new_empty(old.offset + layout.numel)
-        grown[:available] = input.as_strided((available,), (1,), 0)
-        storage.value = grown._storage.value
-    input._layout = layout
-    return input
-
-
 def _cat_rule(*parts: Layout, dim: int, dtype: dtypes.dtype) -> Signature:
     shape = list(parts[0].shape)
     shape[dim] = sum(part.shape[dim] for part in parts)
-    return Signature(tuple(shape), dtype, [dtype] * len(parts), options={"dim": dim})
+    casts = [dtype] * len(parts)
+    if not all(map(_is_channels_last, parts)):
+        return Signature(tuple(shape), dtype, casts, options={"dim": dim})
+    whole = packed(devices.META, dtype, shape)
+    order = formats.dim_order(formats.channels_last, whole)
+    seen_as = (whole.shape, formats.strides_for(formats.channels_last, whole))
+    stored = [part.permute(order) for part in parts]
+    options = {"dim": order.index(dim)}
+    return Signature(whole.permute(order).shape, dtype, casts, stored, options, seen_as)
+
+
+def _is_channels_last(layout: Layout) -> bool:
+    if layout.rank != 4 or layout.contiguous:
+        return False
+    return layout.strides == formats.strides_for(formats.channels_last, layout)
 
 
 @formula(_cat_rule, widens=False)
@@ -211,7 +204,7 @@ def _parts_of(grad: Tensor, tensors_shape: list[Shape], dim: int) -> list[Tensor
     ]
 
 
-@op(grads={"tensors": _parts_of})
+@op(grads={"tensors": _parts_of}, history="Cat")
 def _joined(tensors: list[Tensor], dim: int) -> Tensor:
     dtype = tensors[0]._layout.dtype
     for each in tensors:
@@ -260,9 +253,9 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 
 @op(forms=METHOD)
-def repeat(input: Tensor, *repeats: Any) -> Tensor:
+def repeat(input: Tensor, *times: Any, repeats: Any = None) -> Tensor:
     """Return the tensor tiled the given number of times along each dim."""
-    counts = integers(repeats)
+    counts = integers(times if repeats is None else repeats)
     if len(counts) < input.ndim or min(counts, default=0) < 0:
         raise RuntimeError(
             f"repeat: {list(counts)} must give a count for each of {input.ndim} dims"
@@ -270,13 +263,12 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
     shape = (1,) * (len(counts) - input.ndim) + input._layout.shape
     spaced = input.reshape([each for size in shape for each in (1, size)])
     tiled = spaced.expand([each for pair in zip(counts, shape) for each in pair])
-    return tiled.clone(memory_format=contiguous_format).view(
-        list(map(math.prod, zip(counts, shape)))
-    )
+    copy = tiled.clone(memory_format=contiguous_format)
+    return tape.standalone(copy.view(list(map(math.prod, zip(counts, shape)))))
 
 
 @op()
-def tile(input: Tensor, *dims: Any) -> Tensor:
+def tile(input: Tensor, *times: Any, dims: Any = None) -> Tensor:
     """Like ``repeat``, but missing leading counts are 1."""
-    counts = integers(dims)
+    counts = integers(times if dims is None else dims)
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)

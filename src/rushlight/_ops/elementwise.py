@@ -13,8 +13,9 @@ from rushlight._core.dtypes import BOOL, COMPLEX, FLOAT, INTEGER
 from rushlight._core.graph import Formula, Operand
 from rushlight._core.layout import Layout
 from rushlight._ops.table import Function, op
+from rushlight._tensor import formulas
 from rushlight._tensor.formulas import Recorder, Signature
-from rushlight._tensor.tensor import Number, Tensor
+from rushlight._tensor.tensor import Number, Tensor, requires_grad
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Promotion:
     accepts: tuple[int, ...] = (BOOL, INTEGER, FLOAT, COMPLEX)
     to_float: bool = False  # Integers and bools are computed in the default dtype.
     returns: Callable[[dtypes.dtype], dtypes.dtype] | None = None
+    error: type[Exception] = NotImplementedError  # What PyTorch raises for the other kinds.
 
 
 ANY = Promotion()
@@ -40,12 +42,18 @@ TO_REAL = Promotion(returns=dtypes.dtype.to_real)
 
 
 def pointwise(
-    promotion: Promotion, *, lowered: bool = True, **declaration: Any
+    promotion: Promotion,
+    *,
+    lowered: bool = True,
+    tensors: Sequence[str] = (),
+    check: Callable[..., None] | None = None,
+    **declaration: Any,
 ) -> Callable[[Function], Callable[..., Tensor]]:
     """Declare an elementwise op from its formula; other keywords are those of ``op``.
 
     Every parameter is an operand. One named ``condition`` is a bool mask. Keyword-only ones are
-    coefficients, which take the common dtype and have no say in it.
+    coefficients, which take the common dtype and have no say in it. Those named in ``tensors``
+    may not be numbers. ``check`` gets what a rule gets, and raises if the op refuses it.
     """
 
     def declare(function: Function) -> Callable[..., Tensor]:
@@ -59,6 +67,10 @@ def pointwise(
             for parameter, operand in zip(names, operands):
                 if operand is None and parameter not in defaults:
                     raise TypeError(f"{name}: {parameter} must be a Tensor or a number, not None")
+                if parameter in tensors and not isinstance(operand, Layout):
+                    raise TypeError(f"{name}: {parameter} must be a Tensor, not a number")
+            if check:
+                check(*operands)
             return _signature(name, promotion, names, count, operands)
 
         def with_coefficients(*arrays: Any) -> Any:
@@ -92,6 +104,10 @@ def _bind(
     given = defaults | kwargs
     if len(args) > count or not set(kwargs) <= set(rest) <= set(given):
         raise TypeError(f"{name}: the arguments do not match ({', '.join(names)})")
+    for parameter in names[count:]:
+        value = given[parameter]
+        if isinstance(value, Tensor) and (value._layout.rank or requires_grad(value)):
+            raise TypeError(f"{name}: {parameter} must be a number, or a 0-d tensor without grad")
     return [*args, *(given[parameter] for parameter in rest)]
 
 
@@ -102,7 +118,7 @@ def _signature(
     if len(voters) == 1 and not isinstance(voters[0], Layout):
         raise TypeError(f"{name}: input must be a Tensor, not a number")
     common = result_type(voters)
-    check_kind(name, common, promotion.accepts)
+    check_kind(name, common, promotion.accepts, promotion.error)
     if promotion.to_float and common._kind < FLOAT:
         common = dtypes.get_default_dtype()
     for coefficient in operands[count:]:
@@ -159,13 +175,32 @@ def result_type(operands: Sequence[Operand]) -> dtypes.dtype:
     )
 
 
-class UnsupportedDtypeError(NotImplementedError):
-    """A ``NotImplementedError``, and so a ``RuntimeError``: PyTorch raises one or the other."""
-
-
-def check_kind(name: str, dtype: dtypes.dtype, accepts: Sequence[int]) -> None:
+def check_kind(
+    name: str,
+    dtype: dtypes.dtype,
+    accepts: Sequence[int],
+    error: type[Exception] = NotImplementedError,
+) -> None:
     if dtype._kind not in accepts:
-        raise UnsupportedDtypeError(f"{name} is not implemented for {dtype}")
+        raise error(f"{name} is not implemented for {dtype}")
+
+
+def as_number(name: str, value: Any) -> Any:
+    """Return a number, or the one in a 0-d tensor, as a Python number."""
+    if isinstance(value, Tensor) and not value._layout.rank:
+        return value.item()
+    if value is None or isinstance(value, Tensor):
+        raise TypeError(f"{name}: expected a number, not {type(value).__name__}")
+    return formulas.number(value, name)
+
+
+def check_operand_fits(name: str, value: Any, beside: Any) -> None:
+    """Refuse a number that the dtype of the tensor ``beside`` it would wrap or make infinite."""
+    if value is None or isinstance(value, Tensor) or not isinstance(beside, Tensor):
+        return
+    value, dtype = formulas.number(value, name), beside._layout.dtype
+    if dtypes.of_number(type(value))._kind <= dtype._kind:
+        check_fits(name, value, dtype)
 
 
 def check_fits(name: str, value: Number, dtype: dtypes.dtype) -> None:

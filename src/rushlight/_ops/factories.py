@@ -16,7 +16,7 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTION, METHOD, op
-from rushlight._tensor import formulas, host
+from rushlight._tensor import host
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Number, Tensor, on_storage
 
@@ -62,7 +62,7 @@ def _full(value: Array) -> Array:
 def full(size: Sequence[int], fill_value: Number | Tensor, **options: Any) -> Tensor:
     """Return a tensor with every element set to ``fill_value``."""
     value = fill_value.item() if isinstance(fill_value, Tensor) else fill_value
-    value = formulas.number(value, "full")
+    value = elementwise.as_number("full", value)
     return _filled(integers(size), value, dtypes.of_number(type(value)), options)
 
 
@@ -119,12 +119,12 @@ def full_like(
     input: Tensor,
     fill_value: Number,
     *,
-    memory_format: formats.memory_format = formats.preserve_format,
+    memory_format: formats.memory_format | None = None,
     **options: Any,
 ) -> Tensor:
     """Return a tensor like ``input`` with every element set to ``fill_value``."""
     result = full(input._layout.shape, fill_value, **like(input, options))
-    strides = formats.strides_for(memory_format, input._layout)
+    strides = formats.strides_for(memory_format or formats.preserve_format, input._layout)
     result._layout = result._layout.restride(input._layout.shape, strides)
     return result
 
@@ -156,24 +156,34 @@ def _arange(start: Array, step: Array, *, shape: Shape) -> Array:
 
 
 def _numbers(name: str, *values: Any) -> list[Any]:
-    return [formulas.number(x.item() if isinstance(x, Tensor) else x, name) for x in values]
+    return [elementwise.as_number(name, x.item() if isinstance(x, Tensor) else x) for x in values]
 
 
 @op(forms=FUNCTION)
-def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
+def arange(start: Any = None, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
     """Return the numbers from ``start`` up to, but not including, ``end``."""
-    start, end, step = _numbers("arange", *((0, start) if end is None else (start, end)), step)
-    if not (step and math.isfinite(start) and math.isfinite(end)) or (end - start) * step < 0:
+    if start is None or end is None:
+        start, end = 0, start if end is None else end
+    start, end, step = _numbers("arange", start, end, step)
+    if not (math.isfinite(start) and math.isfinite(end) and step and (end - start) * step >= 0):
         raise RuntimeError(f"arange: step {step} does not lead from {start} to {end}")
     whole = not any(isinstance(each, float) for each in (start, end, step))
-    length = len(range(start, end, step)) if whole else math.ceil((end - start) / step)
 
     def make(dtype: dtypes.dtype, device: devices.device) -> Tensor:
         elementwise.check_kind("arange", dtype, elementwise.REALS.accepts)
         via = dtypes.float64 if dtype.is_floating_point else dtypes.int64
+        length = _arange_length(start, end, step, whole or dtype is dtypes.int64)
         return _arange(start, step, shape=(length,), dtype=dtype, device=device, via=via)
 
     return build(make, dtypes.int64 if whole else None, **options)
+
+
+def _arange_length(start: Any, end: Any, step: Any, in_integers: bool) -> int:
+    if not in_integers:
+        return math.ceil(min((end - start) / step, 2.0**63))  # A layout refuses what is too long.
+    if not int(step):
+        raise ValueError(f"arange: step {step} is zero as an integer")
+    return -((int(start) - int(end)) // int(step))
 
 
 @formula(factory_rule, takes_shape=True)
@@ -192,6 +202,9 @@ def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     is_complex = isinstance(start + end, complex)
 
     def make(dtype: dtypes.dtype, device: devices.device) -> Tensor:
+        elementwise.check_kind("linspace", dtype, elementwise.NUMBERS.accepts)
+        if is_complex and not dtype.is_complex:
+            raise RuntimeError(f"linspace: complex ends do not fit {dtype}")
         ends = (math.trunc(start), math.trunc(end)) if dtype._kind < dtypes.FLOAT else (start, end)
         via = dtypes.complex128 if dtype.is_complex else dtypes.float64
         return _linspace(*ends, max(steps - 1, 1), shape=shape, dtype=dtype, device=device, via=via)
@@ -238,7 +251,7 @@ def from_numpy(array: np.ndarray) -> Tensor:
 @op(forms=FUNCTION)
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """Return ``data`` as a tensor, sharing its memory and history where that is possible."""
-    if isinstance(data, np.ndarray):
+    if isinstance(data, np.ndarray) and (dtype is None or data.dtype.name in dtypes.BY_NAME):
         data = host.share(data)
     if isinstance(data, Tensor):
         return data.to(device=device, dtype=dtype)

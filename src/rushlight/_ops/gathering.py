@@ -5,13 +5,14 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from rushlight._core import dtypes, prims
+from rushlight._core import dtypes, formats, prims, shapes
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array, Axes
 from rushlight._core.shapes import Shape, wrap_dim, wrap_dims
-from rushlight._ops import checks, factories
+from rushlight._ops import checks, elementwise, factories
 from rushlight._ops.table import FUNCTIONAL, op
 from rushlight._tensor.formulas import Signature, formula
+from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Number, Tensor
 
 
@@ -70,9 +71,7 @@ take_at, put_at = _take, _put
 
 
 def _check_index_type(name: str, index: Tensor) -> None:
-    if not isinstance(index, Tensor):
-        raise TypeError(f"{name}: index must be a Tensor, not {type(index).__name__}")
-    if index._layout.dtype not in (dtypes.int64, dtypes.int32) and index._layout.numel:
+    if index._layout.dtype not in (dtypes.int64, dtypes.int32):
         raise RuntimeError(f"{name}: the index must be int64 or int32, not {index.dtype}")
 
 
@@ -105,10 +104,10 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
         raise NotImplementedError("gather: sparse gradients are not supported")
     dim, source = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
     if not index.numel():
-        return source.reshape(-1)[:0].clone().view(index.shape)
+        return source.reshape(-1)[:0].view(index.shape).clone()
     places, axes = _elementwise_index("gather", source, dim, index)
     result = _take(source, [places], axes, places._layout.shape)
-    return result if index.ndim else result.squeeze(0)
+    return result if index.ndim else standalone(result.squeeze(0))
 
 
 def _scatter_along(
@@ -128,7 +127,7 @@ def _scatter_along(
     if src.shape != places.shape:
         src = src[tuple(map(slice, places.shape))]
     result = _put(target, [places], axes, src, add)
-    return result if input.ndim else result.squeeze(0)
+    return result if input.ndim else standalone(result.squeeze(0))
 
 
 @op(inplace=True)
@@ -142,8 +141,10 @@ def scatter(
     reduce: str | None = None,
 ) -> Tensor:
     """Put each element of ``src`` where ``gather`` would have picked it from."""
+    if reduce == "multiply":
+        raise NotImplementedError("scatter: reduce='multiply' is not supported")
     if reduce not in (None, "add"):
-        raise NotImplementedError(f"scatter: reduce={reduce!r} is not supported")
+        raise RuntimeError(f"scatter: reduce must be 'add' or 'multiply', not {reduce!r}")
     return _scatter_along("scatter", input, dim, index, value if src is None else src, bool(reduce))
 
 
@@ -161,7 +162,8 @@ def _slice_index(
     if index.ndim > 1:
         raise IndexError(f"{name}: the index must be a vector, but has {index.ndim} dims")
     shape, count = input._layout.shape, index.numel()
-    places = checks.in_range(name, index, shape[dim], wraps=wraps)
+    error = RuntimeError if name == "index_add" else IndexError
+    places = checks.in_range(name, index, shape[dim], wraps=wraps, error=error)
     places = places.reshape([count] + [1] * (len(shape) - dim - 1))
     return places, _all_but(dim, len(shape)), (*shape[:dim], count, *shape[dim + 1 :])
 
@@ -172,7 +174,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     dim, source = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
     places, axes, shape = _slice_index("index_select", source, dim, index)
     result = _take(source, [places], axes, shape)
-    return result if input.ndim else result.view(())
+    return result if input.ndim else standalone(result.view(()))
 
 
 def _put_slices(
@@ -188,7 +190,7 @@ def _put_slices(
             f"not {source.dtype} {list(source.shape)}"
         )
     result = _put(target, [places], axes, source, add)
-    return result if input.ndim else result.view(())
+    return result if input.ndim else standalone(result.view(()))
 
 
 @op(inplace=True)
@@ -197,19 +199,23 @@ def index_add(
 ) -> Tensor:
     """Add the slices of ``alpha * source`` to the slices along ``dim`` that ``index`` names."""
     if alpha is not None:
-        source = (source * alpha).to(source.dtype)
+        source = (source * elementwise.as_number("index_add", alpha)).to(source.dtype)
     return _put_slices("index_add", input, dim, index, source, True)
 
 
 @op(inplace=True)
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Replace the slices along ``dim`` that ``index`` names by those of ``source``."""
+    if source.ndim == input.ndim > 0 and source.size(dim) != index.numel():
+        raise IndexError(f"index_copy: {index.numel()} indices, but {source.size(dim)} slices")
     return _put_slices("index_copy", input, dim, index, source, False)
 
 
 @op(inplace=True)
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
     """Set the slices along ``dim`` that ``index`` names to ``value``."""
+    if isinstance(value, Tensor) and value.ndim:
+        raise RuntimeError(f"index_fill: value must be 0-d, but has {value.ndim} dims")
     filler = value.to(input.dtype) if isinstance(value, Tensor) else input.new_full((), value)
     return _put_slices("index_fill", input, dim, index, filler, False)
 
@@ -218,9 +224,17 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
 def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """Reverse the order of elements along the given dims."""
     chosen = wrap_dims(order if dims is None else dims, input.ndim)
-    shape = input._layout.shape
-    if not chosen or not shape:
+    if not chosen or not input.ndim:
         return input.clone()
+    if input._layout.contiguous:
+        return _flipped(input, chosen)
+    stored = formats.dim_order(formats.preserve_format, input._layout)
+    flipped = _flipped(input.permute(stored), tuple(map(stored.index, chosen)))
+    return standalone(flipped.permute(shapes.inverse(stored)))
+
+
+def _flipped(input: Tensor, chosen: Shape) -> Tensor:
+    shape = input._layout.shape
     indices = [
         factories.arange(size - 1, -1, -1, device=input.device).view(
             [size] + [1] * (len(shape) - at - 1)

@@ -43,6 +43,14 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     return self
 
 
+def _set_requires_grad(self: Tensor, value: bool) -> None:
+    if not isinstance(value, bool):
+        raise RuntimeError(f"requires_grad must be a bool, not {type(value).__name__}")
+    if not self.is_leaf:
+        raise RuntimeError("requires_grad can be set only on leaf tensors; use detach()")
+    requires_grad_(self, value)
+
+
 def _data(self: Tensor) -> Tensor:
     alias = on_storage(self._storage, self._layout)
     alias._counter = VersionCounter()
@@ -61,7 +69,7 @@ def _set_data(self: Tensor, source: Tensor) -> None:
     self._storage, self._layout = source._storage, source._layout
 
 
-setattr(Tensor, "requires_grad", property(requires_grad, requires_grad_))  # noqa: B010
+setattr(Tensor, "requires_grad", property(requires_grad, _set_requires_grad))  # noqa: B010
 setattr(Tensor, "data", property(_data, _set_data))  # noqa: B010
 
 
@@ -131,6 +139,8 @@ def _several(tensors: Any) -> tuple[Any, ...]:
 def _roots(outputs: Tensors, grads: OptionalTensors) -> list[tuple[Edge, Tensor]]:
     tensors = _several(outputs)
     given = (None,) * len(tensors) if grads is None else _several(grads)
+    if not all(each is None or isinstance(each, Tensor) for each in given):
+        raise TypeError("each gradient must be a Tensor or None")
     if len(given) != len(tensors):
         raise RuntimeError(f"got {len(tensors)} tensors but {len(given)} gradients")
     roots = []
@@ -171,9 +181,11 @@ def backward(
     chosen = None if inputs is None else list({id(x): x for x in _several(inputs)}.values())
     found = _run(tensors, grad_tensors, chosen, retain_graph, create_graph)
     for tensor, grad in zip(chosen or (), found):
-        if grad is not None and create_graph:
+        if grad is None or tensor.retains_grad:  # The pass itself has filled a retained grad.
+            continue
+        if create_graph:
             tape.accumulate(tensor, grad)
-        elif grad is not None:
+        else:
             tape.without_grad(tape.accumulate, tensor, grad)
 
 
@@ -189,11 +201,14 @@ def grad(
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     """Return the gradient of ``outputs`` with respect to each of ``inputs``."""
+    if materialize_grads and allow_unused is False:
+        raise ValueError("materialize_grads=True cannot be combined with allow_unused=False")
     chosen = _several(inputs)
     found = _run(outputs, grad_outputs, chosen, retain_graph, create_graph)
     if materialize_grads:
         return tuple(
-            x.new_zeros(x.shape) if each is None else each for x, each in zip(chosen, found)
+            x.new_zeros(x.shape, requires_grad=create_graph) if each is None else each
+            for x, each in zip(chosen, found)
         )
     if not allow_unused and any(each is None for each in found):
         raise RuntimeError(

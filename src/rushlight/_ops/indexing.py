@@ -12,7 +12,7 @@ import numpy as np
 from rushlight._core import dtypes, shapes
 from rushlight._core.prims import Axes
 from rushlight._core.shapes import Shape
-from rushlight._ops import checks, factories, gathering, views
+from rushlight._ops import checks, factories, gathering, slicing
 from rushlight._ops.table import method, op
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
@@ -24,7 +24,7 @@ Indices = Sequence[Tensor | None]
 
 
 def _parse(key: Any) -> tuple[list[Any], bool]:
-    """Return the key's items in the form of ``views.BasicIndex``, and whether any is a tensor."""
+    """Return the key's items in the form of ``slicing.BasicIndex``, and whether any is a tensor."""
     if not isinstance(key, tuple) and not _stands_for_tuple(key):
         key = (key,)
     items, advanced = [], False
@@ -48,7 +48,8 @@ def _stands_for_tuple(key: Any) -> bool:
 
 def _index_item(item: Any) -> Tensor | int:
     if isinstance(item, (bool, np.bool_, np.ndarray, list, tuple, range)):
-        item = factories.tensor(item)
+        wide = isinstance(item, np.ndarray) and item.dtype.kind == "u" and item.itemsize > 1
+        item = factories.tensor(item, dtype=dtypes.int64 if wide else None)
         if item.dtype not in _MASKS and (item.dtype._kind == dtypes.INTEGER or not item.numel()):
             item = item.long()
     if not isinstance(item, Tensor):
@@ -82,7 +83,7 @@ def _split_off_tensors(input: Tensor, items: list[Any]) -> tuple[Tensor, list[Te
             basic.append(None)
             indices.append(item.view(1))
     trivial = len(basic) <= input.ndim and all(item == _WHOLE for item in basic)
-    return input if trivial else views.basic_index(input, tuple(basic)), indices
+    return input if trivial else slicing.basic_index(input, tuple(basic)), indices
 
 
 def _dims_consumed(item: Any) -> int:
@@ -144,16 +145,18 @@ def _select(input: Tensor, given: Indices) -> _Selection:
         for dim, index in indexed.items()
     ]
     aligned = [index.view(index._layout.shape + trailing) for index in checked]
+    if input.is_meta:
+        aligned = [index.to(input.device) for index in aligned]
     return _Selection(aligned, tuple(axis_of.get(dim) for dim in range(len(sizes))), shape)
 
 
 @method
 def __getitem__(self: Tensor, key: Any) -> Tensor:
     if type(key) is int:
-        return views.basic_index(self, (key,))
+        return slicing.basic_index(self, (key,))
     items, advanced = _parse(key)
     if not advanced:
-        return views.basic_index(self, tuple(items))
+        return slicing.basic_index(self, tuple(items))
     source, indices = _split_off_tensors(self, items)
     chosen = _select(source, indices)
     return gathering.take_at(source, chosen.indices, chosen.axes, chosen.shape)
@@ -165,16 +168,24 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
         value = host.adopt(host.to_array(value, self.dtype))
     elif not isinstance(value, (Tensor, int, float, complex, np.generic, np.ndarray)):
         raise TypeError(f"a {type(value).__name__} cannot be assigned to a tensor")
+    elif self.dtype is dtypes.float16 and not isinstance(value, Tensor):
+        # Here alone, as in ``scores[mask] = -1e9``, a number may overflow to infinity.
+        value = self.new_full((), value, dtype=dtypes.float32).half()
     items, advanced = _parse(key)
     if advanced:
         target, indices = _split_off_tensors(self, items)
         target.index_put_(indices, value if isinstance(value, Tensor) else self.new_full((), value))
         return
-    target = views.basic_index(self, tuple(items))
+    target = slicing.basic_index(self, tuple(items))
     if isinstance(value, Tensor):
         target.copy_(_without_leading_ones(value, target.ndim))
     else:
         target.fill_(value)
+
+
+@method
+def __delitem__(self: Tensor, key: Any) -> None:
+    raise TypeError("elements cannot be deleted from a tensor")
 
 
 def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
@@ -187,18 +198,21 @@ def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
 @op(inplace=True)
 def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     """Return ``input`` after ``input[indices] = values``, or ``+=`` with repeats accumulating."""
+    if not isinstance(indices, (tuple, list)) or not all(
+        index is None or isinstance(index, Tensor) for index in indices
+    ):
+        raise TypeError("index_put: indices must be a tuple of tensors")
     given = [(at, index) for at, index in enumerate(indices) if index is not None]
     if not given:
         raise RuntimeError("index_put: at least one index must be a tensor")
-    if values.dtype is not input.dtype and values.numel() != 1:
-        raise RuntimeError(f"index_put: values are {values.dtype}, but the input is {input.dtype}")
-    values = values.to(input.dtype)
     start, mask = given[0]
     if len(given) == 1 and mask.dtype in _MASKS and values.numel() == 1 and not accumulate:
         # One value under one mask needs no positions, and so no barrier.
         _check_mask(input, mask, start)
         mask = mask.bool().view(mask.shape + (1,) * (input.ndim - start - mask.ndim))
         return input.masked_fill(mask, values.view(()))
+    if values.dtype is not input.dtype:
+        raise RuntimeError(f"index_put: values are {values.dtype}, but the input is {input.dtype}")
     chosen = _select(input, indices)
     values = _without_leading_ones(values, len(chosen.shape)).expand(chosen.shape)
     return gathering.put_at(input, chosen.indices, chosen.axes, values, bool(accumulate))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,7 +49,7 @@ def _softmax_grad(grad: Tensor, result: Tensor, dim: int) -> Tensor:
 @op(grads={"input": _softmax_grad})
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """Return ``exp(input)`` scaled to sum to one along ``dim``."""
-    return _softmax(input, dim=dim, dtype=dtypes.parse(dtype, input._layout.dtype))
+    return _softmax(input, dim=operator.index(dim), dtype=dtypes.parse(dtype, input._layout.dtype))
 
 
 @op(
@@ -58,7 +59,9 @@ def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
 )
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """Return the logarithm of ``softmax``, without forming it."""
-    return _log_softmax(input, dim=dim, dtype=dtypes.parse(dtype, input._layout.dtype))
+    return _log_softmax(
+        input, dim=operator.index(dim), dtype=dtypes.parse(dtype, input._layout.dtype)
+    )
 
 
 def _layer_norm_rule(input: Layout, *others: Operand, count: int) -> Signature:
@@ -116,7 +119,7 @@ def layer_norm(
             raise RuntimeError(
                 f"layer_norm: weight and bias must be {list(shape)}, not {list(parameter.shape)}"
             )
-    return _normalized(input, weight, bias, eps, len(shape))
+    return _normalized(input, weight, bias, float(eps), len(shape))
 
 
 def _attention_rule(
@@ -171,7 +174,9 @@ def scaled_dot_product_attention(
         key, value = _repeat_heads(key, query), _repeat_heads(value, query)
     if scale is None:
         scale = 1 / math.sqrt(query._layout.shape[-1] or 1)
-    weights = _attention_weights(_wide(query) @ _wide(key).mT, attn_mask, scale, bool(is_causal))
+    weights = _attention_weights(
+        _wide(query) @ _wide(key).mT, attn_mask, float(scale), bool(is_causal)
+    )
     if dropout_p:
         weights = functionals["dropout"](weights, dropout_p)
     result = weights @ _wide(value)
@@ -189,10 +194,11 @@ def _check_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | N
 
 
 def _repeat_heads(tensor: Tensor, query: Tensor) -> Tensor:
-    *batch, heads, length, width = tensor.shape
-    copies, rest = divmod(query.shape[-3], heads)
+    heads = tensor.size(-3)
+    copies, rest = divmod(query.size(-3), heads or 1)
     if rest:
         raise RuntimeError(
             f"{heads} key and value heads do not divide {query.shape[-3]} query heads"
         )
+    *batch, _, length, width = tensor.shape
     return tensor.unsqueeze(-3).expand(*batch, heads, copies, length, width).flatten(-4, -3)

@@ -15,10 +15,7 @@ from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Number, Tensor
 
 
-def _check_operands(name: str, *operands: Any) -> None:
-    if not all(isinstance(each, Layout) for each in operands):
-        raise TypeError(f"{name}: both operands must be tensors")
-    left, right = operands
+def _check_operands(name: str, left: Layout, right: Layout) -> None:
     if not left.rank or not right.rank:
         raise RuntimeError(f"{name}: both operands need at least one dim")
     if left.dtype is not right.dtype:
@@ -113,7 +110,8 @@ def _linear(input: Array, weight: Array, bias: Array) -> Array:
         "input": lambda grad, weight: grad @ weight,
         "weight": lambda grad, input: _rows(grad).mT @ _rows(input),
         "bias": lambda grad: grad,
-    }
+    },
+    history="Addmm",
 )
 def _affine(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return _linear(input, weight, bias)
@@ -130,8 +128,6 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _check_ranks(name: str, left: Tensor, right: Tensor, ranks: tuple[int, int]) -> None:
-    if not isinstance(right, Tensor):
-        raise TypeError(f"{name}: both operands must be tensors")
     if (left.ndim, right.ndim) != ranks:
         raise RuntimeError(
             f"{name}: expected operands of {ranks[0]} and {ranks[1]} dims, "
@@ -181,12 +177,17 @@ def _add_to_product(name: str, input: Tensor, product: Tensor, beta: Any, alpha:
         raise RuntimeError(
             f"{name}: operands must have the same dtype, got {input.dtype} and {product.dtype}"
         )
+    beta, alpha = elementwise.as_number(name, beta), elementwise.as_number(name, alpha)
     if input.dtype._kind < dtypes.FLOAT:
         beta, alpha = int(beta), int(alpha)
     input = input.expand(product.shape)
-    # With beta zero the input is ignored, NaN and all.
-    base = input.masked_fill(input.new_ones((), dtype=bool), 0) if beta == 0 else input
-    return (product if alpha == 1 else product * alpha).add(base, alpha=None if beta == 1 else beta)
+    return _weighted(product, alpha) + _weighted(input, beta)
+
+
+def _weighted(term: Tensor, weight: Number) -> Tensor:
+    if weight == 0:  # The term is ignored, NaN and all.
+        return term.masked_fill(term.new_ones((), dtype=bool), 0)
+    return term if weight == 1 else term * weight
 
 
 @op(inplace=True)

@@ -48,6 +48,8 @@ def item(self: Tensor) -> Any:
     """Return the only element as a Python number."""
     if self._layout.numel != 1:
         raise RuntimeError(f"a tensor with {self._layout.numel} elements is not one number")
+    if self.is_meta:
+        raise RuntimeError("item: a tensor on the meta device has no data to read")
     return _contents(self).item()
 
 
@@ -78,6 +80,16 @@ def data_ptr(self: Tensor) -> int:
 @method
 def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
     return np.array(numpy(self), dtype=dtype, copy=copy)
+
+
+@method
+def __dlpack__(self: Tensor, **options: Any) -> Any:
+    return numpy(self).__dlpack__(**options)
+
+
+@method
+def __dlpack_device__(self: Tensor) -> tuple[int, int]:
+    return numpy(self, force=True).__dlpack_device__()
 
 
 @method

@@ -1,4 +1,4 @@
-"""Ops that reduce dims to one value each."""
+"""How reductions are declared, and the plain ones: sums, products and tests."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dims
-from rushlight._ops import comparison, elementwise
 from rushlight._ops.table import METHOD, op
 from rushlight._tensor.formulas import Recorder, Signature, formula
 from rushlight._tensor.tensor import Tensor
@@ -76,7 +75,7 @@ def with_dims(reduced: Tensor, shape: Shape, dim: Any) -> Tensor:
     return reduced.reshape([1 if at in dims else size for at, size in enumerate(shape)])
 
 
-def _count(shape: Shape, dim: Any) -> int:
+def count_reduced(shape: Shape, dim: Any) -> int:
     return math.prod(shape[each] for each in reduced_dims(dim, len(shape)))
 
 
@@ -89,16 +88,11 @@ def accumulating_dtype(input: Tensor, dtype: Any) -> dtypes.dtype:
     return dtypes.parse(dtype, own if own._kind >= dtypes.FLOAT else dtypes.int64)
 
 
-def _inexact(name: str, input: Tensor, dtype: Any = None) -> dtypes.dtype:
+def inexact_dtype(name: str, input: Tensor, dtype: Any = None) -> dtypes.dtype:
     found = dtypes.parse(dtype, input._layout.dtype)
     if found._kind < dtypes.FLOAT:
         raise RuntimeError(f"{name}: needs a floating point or complex dtype, not {found}")
     return found
-
-
-def _ordered(name: str, input: Tensor) -> dtypes.dtype:
-    elementwise.check_kind(name, input._layout.dtype, elementwise.ORDERED.accepts)
-    return input._layout.dtype
 
 
 @reduction()
@@ -119,6 +113,8 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     padded = (1,) * (len(shape) - len(target)) + target
     if len(padded) != len(shape) or any(want not in (1, have) for want, have in zip(padded, shape)):
         raise RuntimeError(f"sum_to_size: {list(target)} does not broadcast to {list(shape)}")
+    if not target:
+        return sum__(input)
     dims = tuple(at for at, (want, have) in enumerate(zip(padded, shape)) if want != have)
     return (sum__(input, dims, True) if dims else input).reshape(target)
 
@@ -131,13 +127,13 @@ def _mean(x: Array, *, dims: Shape) -> Array:
 @op(
     grads={
         "input": lambda grad, input_shape, dim: _spread(
-            grad / _count(input_shape, dim), input_shape, dim
+            grad / count_reduced(input_shape, dim), input_shape, dim
         )
     }
 )
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """Return the average."""
-    return _mean(input, dim, keepdim, _inexact("mean", input, dtype))
+    return _mean(input, dim, keepdim, inexact_dtype("mean", input, dtype))
 
 
 @reduction()
@@ -174,113 +170,6 @@ def prod(
     return _prod(input, dim, keepdim, accumulating_dtype(input, dtype))
 
 
-@reduction(needs_elements=True)
-def _amax(x: Array, *, dims: Shape) -> Array:
-    return prims.largest(x, dims)
-
-
-@reduction(needs_elements=True)
-def _amin(x: Array, *, dims: Shape) -> Array:
-    return prims.smallest(x, dims)
-
-
-def _shared_by_ties(grad: Tensor, input: Tensor, result: Tensor, dim: Any) -> Tensor:
-    chosen = input == with_dims(result, input.shape, dim)
-    return with_dims(grad, input.shape, dim) / sum__(chosen, dim, True) * chosen
-
-
-@op(grads={"input": _shared_by_ties})
-def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Return the largest element, or NaN if there is one."""
-    return _amax(input, dim, keepdim, _ordered("amax", input))
-
-
-@op(grads={"input": _shared_by_ties})
-def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Return the smallest element, or NaN if there is one."""
-    return _amin(input, dim, keepdim, _ordered("amin", input))
-
-
-def _first_position(x: Array, extreme: Array, dims: Shape) -> Array:
-    position = prims.iota(x, x.shape, dims[0] if len(dims) == 1 else None)
-    return prims.smallest(prims.where((x == extreme) | (x != x), position, 2**62), dims)
-
-
-@reduction(lambda _: dtypes.int64, needs_elements=True)
-def _argmax(x: Array, *, dims: Shape) -> Array:
-    return _first_position(x, prims.largest(x, dims), dims)
-
-
-@reduction(lambda _: dtypes.int64, needs_elements=True)
-def _argmin(x: Array, *, dims: Shape) -> Array:
-    return _first_position(x, prims.smallest(x, dims), dims)
-
-
-def _position(name: str, find: Any, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
-    if input.dtype._kind not in (dtypes.INTEGER, dtypes.FLOAT):
-        raise RuntimeError(f"{name} does not support {input.dtype}")
-    if dim is None and not input.numel():
-        raise IndexError(f"{name}: cannot reduce a tensor with no elements")
-    return find(input, None if dim is None else operator.index(dim), keepdim, input.dtype)
-
-
-@op(grads={})
-def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """Return the position of the first largest element; NaN counts as largest."""
-    return _position("argmax", _argmax, input, dim, keepdim)
-
-
-@op(grads={})
-def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """Return the position of the first smallest element; NaN counts as smallest."""
-    return _position("argmin", _argmin, input, dim, keepdim)
-
-
-def _to_first(grad: Tensor, input_shape: Shape, dim: int, indices: Tensor) -> Tensor:
-    places, grad = with_dims(indices, input_shape, dim), with_dims(grad, input_shape, dim)
-    return grad.new_zeros(input_shape).scatter(dim, places, grad)
-
-
-@op(grads={"input": _to_first})
-def _extreme_at(input: Tensor, find: Any, dim: int, keepdim: bool, indices: Tensor) -> Tensor:
-    return find(input, dim, keepdim, input.dtype)
-
-
-def _to_equals(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
-    chosen = (input == result) | (input.isnan() & result.isnan())
-    return comparison.where(chosen, grad / sum__(chosen), 0)
-
-
-@op(grads={"input": _to_equals})
-def _extreme(input: Tensor, find: Any) -> Tensor:
-    return find(input, None, False, input.dtype)
-
-
-def _extreme_of(input: Tensor, dim: Any, keepdim: bool, find: Any, locate: Any) -> Any:
-    dtype = _ordered("max or min", input)
-    if dim is None:
-        return _extreme(input, find)
-    dim = operator.index(dim)
-    indices = locate(input, dim, keepdim, dtype)
-    return ValuesAndIndices(_extreme_at(input, find, dim, keepdim, indices), indices)
-
-
-@op()
-def max__(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
-    """Return the largest element; or those along ``dim``, and where; or the larger of two."""
-    if isinstance(dim, Tensor) or other is not None:
-        return comparison.maximum(input, dim if other is None else other)
-    return _extreme_of(input, dim, keepdim, _amax, _argmax)
-
-
-@op()
-def min__(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
-    """Return the smallest element; or those along ``dim``, and where; or the smaller of two."""
-    if isinstance(dim, Tensor) or other is not None:
-        return comparison.minimum(input, dim if other is None else other)
-    return _extreme_of(input, dim, keepdim, _amin, _argmin)
-
-
 @reduction()
 def _any(x: Array, *, dims: Shape) -> Array:
     return prims.largest(x, dims)
@@ -312,120 +201,3 @@ def all__(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """Count the elements that are not zero."""
     return sum__(input != 0, dim)
-
-
-def _squared_magnitude(x: Array) -> Array:
-    x = prims.absolute(x) if prims.dtype_of(x).is_complex else x
-    return x * x
-
-
-@reduction(dtypes.dtype.to_real)
-def _var(x: Array, freedom: Array, *, dims: Shape) -> Array:
-    centred = x - prims.total(x, dims) / prims.size(x, dims)
-    return prims.total(_squared_magnitude(centred), dims) / freedom
-
-
-def _var_grad(grad: Tensor, input: Tensor, dim: Any, freedom: float) -> Tensor:
-    return with_dims(grad * 2 / freedom, input.shape, dim) * (input - mean(input, dim, True))
-
-
-@op(grads={"input": _var_grad})
-def _variance(input: Tensor, dim: Dims, keepdim: bool, freedom: float) -> Tensor:
-    return _var(input, dim, keepdim, _inexact("var", input), freedom)
-
-
-@op()
-def var(
-    input: Tensor,
-    dim: Any = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> Tensor:
-    """Return the variance, dividing by the count less ``correction``, which is 1 by default."""
-    if isinstance(dim, bool):
-        dim, unbiased = None, dim
-    if correction is None:
-        correction = 1 if unbiased is None or unbiased else 0
-    return _variance(input, dim, keepdim, max(0, _count(input.shape, dim) - correction))
-
-
-@elementwise.pointwise(
-    elementwise.FLOATS,
-    grads={"input": lambda grad, result: (grad / (2 * result)).masked_fill(result == 0, 0)},
-)
-def _root(input: Array) -> Array:
-    """A square root with slope zero at zero, so that constant data gives no NaN gradient."""
-    return prims.sqrt(input)
-
-
-@op()
-def std(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    """Return the standard deviation. The arguments are those of ``var``."""
-    wide = input.to(dtypes.widened(input.dtype))
-    return _root(var(wide, *args, **kwargs)).to(input.dtype.to_real())
-
-
-@reduction()
-def _logsumexp(x: Array, *, dims: Shape) -> Array:
-    if 0 in x.shape:
-        return prims.constant(x, -math.inf)
-    top = prims.largest(x, dims)
-    top = prims.where(prims.absolute(top) == math.inf, 0, top)
-    return prims.log(prims.total(prims.exp(x - top), dims)) + top
-
-
-def _logsumexp_grad(grad: Tensor, input: Tensor, result: Tensor, dim: Any) -> Tensor:
-    return with_dims(grad, input.shape, dim) * (input - with_dims(result, input.shape, dim)).exp()
-
-
-@op(grads={"input": _logsumexp_grad})
-def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
-    """Return ``log(sum(exp(input)))`` without overflow."""
-    exact = input.dtype._kind < dtypes.FLOAT
-    return _logsumexp(input, dim, keepdim, dtypes.get_default_dtype() if exact else input.dtype)
-
-
-@reduction(dtypes.dtype.to_real)
-def _length(x: Array, *, dims: Shape) -> Array:
-    return prims.sqrt(prims.total(_squared_magnitude(x), dims))
-
-
-def _euclidean_grad(grad: Tensor, input: Tensor, result: Tensor, dim: Any) -> Tensor:
-    length = with_dims(result, input.shape, dim)
-    return with_dims(grad, input.shape, dim) * (input / length).masked_fill(length == 0, 0)
-
-
-@op(grads={"input": _euclidean_grad})
-def _euclidean(input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    return _length(input, dim, keepdim, input._layout.dtype)
-
-
-@op()
-def norm(
-    input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: Any = None
-) -> Tensor:
-    """Return the vector ``p``-norm; ``"fro"`` is 2."""
-    input = input.to(_inexact("norm", input, dtype))
-    if p in ("fro", None, 2):
-        return _euclidean(input, dim, keepdim)
-    if isinstance(p, str):
-        raise NotImplementedError(f"norm: p={p!r} is not supported")
-    magnitude = input.abs()
-    if p == 0:
-        return sum__(magnitude != 0, dim, keepdim, dtype=magnitude.dtype)
-    if p == 1:
-        return sum__(magnitude, dim, keepdim)
-    if math.isinf(p):
-        return (amax if p > 0 else amin)(magnitude, dim, keepdim)
-    wide = magnitude.to(dtypes.widened(magnitude.dtype))
-    total = sum__(_power_flat_at_zero(wide, p), dim, keepdim)
-    return _power_flat_at_zero(total, 1 / p).to(magnitude.dtype)
-
-
-def _power_flat_at_zero(base: Tensor, exponent: float) -> Tensor:
-    is_zero = base == 0
-    return (base.masked_fill(is_zero, 1) ** exponent).masked_fill(
-        is_zero, 0 if exponent > 0 else math.inf
-    )

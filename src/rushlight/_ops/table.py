@@ -52,6 +52,7 @@ def op(
     aliases: Sequence[str] = (),
     operator: str = "",
     name_rule: Function | None = None,
+    history: str = "",
 ) -> Callable[[F], F]:
     """Declare an op.
 
@@ -59,10 +60,13 @@ def op(
     tensor; ``{}`` means that the result has no gradient. Without, the op is a composite.
     ``inplace`` adds ``NAME_``. ``operator="add"`` adds ``__add__``, ``__radd__`` and ``__iadd__``.
     A leading underscore keeps an op private; a trailing double one, as in ``sum__``, is dropped.
+    ``history="Pow"`` shows the op's ``grad_fn`` as ``PowBackward0``. A public op's parameters
+    that are annotated ``Tensor`` or ``Tensor | None`` are checked.
     """
 
     def declare(body: F) -> F:
         entry = _entry(body, grads, name_rule)
+        entry.backward_name = (history or entry.name.title().replace("_", "")) + "Backward0"
         if not body.__name__.startswith("_"):
             OPS[entry.name] = entry
             in_place = _in_place_form(entry) if inplace else None
@@ -98,7 +102,6 @@ def _entry(body: Function, grads: Declared | None, name_rule: Function | None) -
     name = body.__name__.removesuffix("__").lstrip("_")
     entry = Op(name, body, positional, defaults | (declared.__kwdefaults__ or {}), derivatives)
     entry.name_rule = name_rule
-    entry.backward_name = name.title().replace("_", "") + "Backward0"
     entry.function = functools.wraps(body)(_function_form(entry))
     entry.function.__name__ = entry.function.__qualname__ = name
     return entry
@@ -115,7 +118,8 @@ def _publish(name: str, function: Function, forms: int) -> None:
 
 def _function_form(entry: Op) -> Function:
     body = entry.body
-    wants_tensor = body.__annotations__.get(next(iter(entry.parameters), "")) == "Tensor"
+    by_name = _tensor_parameters(body)
+    by_place = [(at, by_name[name]) for at, name in enumerate(entry.parameters) if name in by_name]
 
     def differentiable(*args: Any, **kwargs: Any) -> Any:
         for arg in (*args, *kwargs.values()) if kwargs else args:
@@ -132,9 +136,13 @@ def _function_form(entry: Op) -> Function:
     proceed = body if entry.derivatives is None else differentiable
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        if wants_tensor and args and not isinstance(args[0], Tensor):
-            raise TypeError(f"{entry.name}: expected a Tensor, not {type(args[0]).__name__}")
+        for at, accepted in by_place:
+            if at < len(args) and not isinstance(args[at], accepted):
+                raise _not_a_tensor(entry, entry.parameters[at], args[at])
         if kwargs:
+            for name, value in kwargs.items():
+                if name in by_name and not isinstance(value, by_name[name]):
+                    raise _not_a_tensor(entry, name, value)
             for theirs, ours in _NUMPY_SPELLINGS.items():
                 if theirs in kwargs:
                     kwargs[ours] = kwargs.pop(theirs)
@@ -145,6 +153,18 @@ def _function_form(entry: Op) -> Function:
         return proceed(*args, **kwargs)
 
     return function
+
+
+def _tensor_parameters(body: Function) -> dict[str, Any]:
+    """Return the types that each tensor parameter accepts. A private op trusts its callers."""
+    if body.__name__.startswith("_"):
+        return {}
+    known = {"Tensor": Tensor, "Tensor | None": (Tensor, type(None))}
+    return {name: known[text] for name, text in body.__annotations__.items() if text in known}
+
+
+def _not_a_tensor(entry: Op, parameter: str, value: object) -> TypeError:
+    return TypeError(f"{entry.name}: {parameter} must be a Tensor, not {type(value).__name__}")
 
 
 def _any_requires_grad(values: Sequence[Any]) -> bool:
@@ -162,7 +182,7 @@ def _run_recorded(entry: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         if isinstance(first, Tensor) and each._storage is first._storage:
             each._restriction = first._restriction if each is result else tape.ONE_OF_SEVERAL
         else:
-            each._base, each._restriction = None, ""  # Its base was the body's own temporary.
+            tape.standalone(each)  # Its base was the body's own temporary.
     if entry.derivatives:
         OpBackward(entry.backward_name, entry.derivatives, bound).adopt(result)
     return result
@@ -197,18 +217,24 @@ def _fitting(name: str, result: Tensor, target: Tensor) -> Tensor:
         raise RuntimeError(
             f"{name}: a result of sizes {list(ours.shape)} does not fit in {list(theirs.shape)}"
         )
-    if not dtypes.can_cast(ours.dtype, theirs.dtype):
-        raise RuntimeError(
-            f"{name}: result type {ours.dtype} can't be cast to the output type {theirs.dtype}"
-        )
+    if ours.dtype is not theirs.dtype:
+        _check_cast(name, result, target)
     return result
+
+
+def _check_cast(name: str, result: Tensor, target: Tensor) -> None:
+    if not dtypes.can_cast(result.dtype, target.dtype):
+        raise RuntimeError(
+            f"{name}: result type {result.dtype} can't be cast to the output type {target.dtype}"
+        )
 
 
 def _out_form(entry: Op, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     targets = tuple(out) if isinstance(out, (tuple, list)) else (out,)
     if not all(isinstance(each, Tensor) for each in targets):
         raise TypeError(f"{entry.name}: out must be a Tensor or a tuple of them")
-    if "dtype" in entry.defaults and kwargs.get("dtype") is None:
+    is_factory = "options" in entry.body.__annotations__  # These take dtype among their options.
+    if ("dtype" in entry.defaults or is_factory) and kwargs.get("dtype") is None:
         kwargs["dtype"] = targets[0].dtype
     result = entry.function(*args, **kwargs)
     results = result if isinstance(result, tuple) else (result,)
@@ -219,12 +245,23 @@ def _out_form(entry: Op, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     for target, each in zip(targets, results):
         for arg in args:
             writes.check_no_overlap(target, arg)
-        if target.shape != each.shape and dtypes.can_cast(each.dtype, target.dtype):
-            if target.numel():
-                warnings.warn(f"{entry.name}: out was resized to fit the result", stacklevel=3)
-            target.resize_(each.shape)
-        writes.store(target, _fitting(entry.name, each, target))
-    return type(result)(targets) if isinstance(result, tuple) else out
+        _check_cast(entry.name, each, target)
+        if target.device is not each.device:
+            raise RuntimeError(f"{entry.name}: out is on {target.device}, not on {each.device}")
+        if target.shape != each.shape:
+            _resize_out(entry.name, target, each)
+        writes.store(target, each)
+    if not isinstance(result, tuple):
+        return out
+    return getattr(result, "_make", type(result))(targets)
+
+
+def _resize_out(name: str, target: Tensor, result: Tensor) -> None:
+    if target.numel():
+        warnings.warn(f"{name}: out was resized to fit the result", stacklevel=4)
+    target.resize_(result.shape)
+    if result._layout.dense:
+        target._layout = target._layout.restride(result._layout.shape, result._layout.strides)
 
 
 def _add_operators(operator: str, function: Function, in_place: Function | None) -> None:

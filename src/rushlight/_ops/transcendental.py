@@ -13,6 +13,7 @@ from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, Function
 from rushlight._tensor.tensor import Tensor
 
 _EVERYWHERE = FUNCTION | METHOD | FUNCTIONAL
+_BOTH = ("input", "other")
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
@@ -161,7 +162,11 @@ def _atan2_grads(grad: Tensor, input: Tensor, other: Tensor) -> tuple[Tensor, Te
 
 
 @pointwise(
-    REAL_TO_FLOAT, grads={("input", "other"): _atan2_grads}, inplace=True, aliases=["arctan2"]
+    REAL_TO_FLOAT,
+    tensors=_BOTH,
+    grads={("input", "other"): _atan2_grads},
+    inplace=True,
+    aliases=["arctan2"],
 )
 def atan2(input: Array, other: Array) -> Array:
     """Return the angle of the point with x ``other`` and y ``input``."""
@@ -170,6 +175,7 @@ def atan2(input: Array, other: Array) -> Array:
 
 @pointwise(
     FLOATS,
+    tensors=_BOTH,
     grads={
         "input": lambda grad, input, result: grad * (input / result),
         "other": lambda grad, other, result: grad * (other / result),
@@ -183,6 +189,7 @@ def hypot(input: Array, other: Array) -> Array:
 
 @pointwise(
     FLOATS,
+    tensors=_BOTH,
     grads={
         "input": lambda grad, input, other: grad * (input - other).sigmoid(),
         "other": lambda grad, input, other: grad * (other - input).sigmoid(),

@@ -42,7 +42,7 @@ def _walk(
         node, grads = waiting.pop()
         if useful is not None and node not in useful and node not in targets:
             continue
-        _run_hooks(node, grads, retain=wanted is None)
+        _run_hooks(node, grads)
         if node in targets:
             found[node] = grads
         if (useful is None or node in useful) and any(grad is not None for grad in grads):
@@ -103,15 +103,17 @@ def _leading_to(targets: set[GradFn], roots: Iterable[GradFn]) -> set[GradFn]:
     return useful
 
 
-def _run_hooks(node: GradFn, grads: list[Tensor | None], retain: bool) -> None:
+def _run_hooks(node: GradFn, grads: list[Tensor | None]) -> None:
     by_output = {0: node.variable._hooks} if type(node) is AccumulateGrad else node.hooks
     for output, hooks in (by_output or {}).items():
         for hook in list(hooks.values()) if hooks else ():
             if (grad := grads[output]) is not None and (changed := hook(grad)) is not None:
+                if not isinstance(changed, Tensor):
+                    raise TypeError(f"a hook returned a {type(changed).__name__} as a gradient")
                 if (changed.shape, changed.dtype) != (grad.shape, grad.dtype):
                     raise RuntimeError("a hook changed the sizes or the dtype of a gradient")
                 grads[output] = changed
-    if retain and node.retainers:
+    if node.retainers:
         for output, reference in node.retainers.items():
             if (tensor := reference()) is not None and (grad := grads[output]) is not None:
                 tape.accumulate(tensor, grad)

@@ -15,6 +15,8 @@ from rushlight._runtime.refcounts import Span
 from rushlight._tensor.storage import EXPORTED
 from rushlight._tensor.tensor import Tensor, on_value
 
+_MAX_DEPTH = 64
+
 
 def adopt(array: np.ndarray, device: devices.device = devices.CPU) -> Tensor:
     """Return a tensor that takes over a new array, which nobody else may keep."""
@@ -50,20 +52,24 @@ def to_array(data: Any, dtype: dtypes.dtype | None) -> np.ndarray:
     """Copy an array, a number or nested sequences into a new array, inferring as PyTorch does."""
     if isinstance(data, (np.ndarray, np.generic)):
         array = np.asarray(data)
-        inferred = dtypes.from_numpy(array.dtype)
+        # NumPy's wider unsigned types have no counterpart, but can be converted.
+        inferred = dtype if dtype and array.dtype.kind == "u" else dtypes.from_numpy(array.dtype)
     else:
         found: set[dtypes.dtype] = set()
-        array = np.array(_plain(data, found))
+        plain = _plain(data, found, 0)
+        array = np.array(plain)
         inferred = dtypes.common_type((0, each) for each in found or [dtypes.get_default_dtype()])
         _check_range(array, dtype or inferred)
-        if array.dtype.kind in "uO":
+        if dtype is dtypes.int64 and array.dtype.kind == "f" and dtypes.int64 in found:
+            array = np.array(plain, np.int64)  # Beside floats, large integers lost digits.
+        elif array.dtype.kind in "uO":
             array = array.astype(np.float64)  # Python integers beyond 64 bits, asked for as floats.
     with np.errstate(all="ignore"):
         converted = prims.cast(array, dtype or inferred)
     return np.array(converted, order="C", copy=True if converted is array else None)
 
 
-def _plain(data: Any, found: set[dtypes.dtype]) -> Any:
+def _plain(data: Any, found: set[dtypes.dtype], depth: int) -> Any:
     """Return nested lists that NumPy can read, and add each element's dtype to ``found``."""
     if isinstance(data, Tensor):
         if data._layout.numel != 1:
@@ -81,15 +87,17 @@ def _plain(data: Any, found: set[dtypes.dtype]) -> Any:
         raise TypeError(f"a tensor cannot hold {type(data).__name__} data")
     if isinstance(data, dict) or not hasattr(data, "__len__") or not hasattr(data, "__getitem__"):
         raise RuntimeError(f"could not infer a dtype for {type(data).__name__}")
-    return _plain_items(list(data), found)
+    if depth >= _MAX_DEPTH:
+        raise ValueError(f"too many dimensions: sequences are nested more than {depth} deep")
+    return _plain_items(list(data), found, depth + 1)
 
 
-def _plain_items(items: Sequence[Any], found: set[dtypes.dtype]) -> Any:
+def _plain_items(items: Sequence[Any], found: set[dtypes.dtype], depth: int) -> Any:
     types = set(map(type, items))
     if types <= {bool, int, float}:  # The usual row, with no work for each element.
         found.update(map(dtypes.of_number, types))
         return items
-    return [_plain(item, found) for item in items]
+    return [_plain(item, found, depth) for item in items]
 
 
 def _check_range(array: np.ndarray, dtype: dtypes.dtype) -> None:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from rushlight._core.layout import Layout
+from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
 
 
@@ -15,6 +18,8 @@ def empty_like(tensor: Tensor) -> Tensor:
 
 def of_base(grad: Tensor, view: Layout, base: Layout) -> Tensor:
     """Return the base's gradient, given the view's."""
+    if not (view.numel and base.numel):  # An empty layout's offset may lie anywhere.
+        return grad.new_zeros(base.shape)
     memory = _Memory(grad, view, base)
     if _may_overlap(view):
         memory.add(view, grad)
@@ -29,6 +34,8 @@ def of_base(grad: Tensor, view: Layout, base: Layout) -> Tensor:
 
 def of_write(grad: Tensor, view: Layout, base: Layout) -> tuple[Tensor, Tensor]:
     """Split the gradient of a base after a write to ``view`` between old contents and new."""
+    if not view.numel:
+        return grad, grad.new_zeros(view.shape)
     memory = _Memory(grad, view, base)
     memory.at(base).copy_(grad)
     written = memory.at(view).clone()
@@ -52,7 +59,7 @@ class _Memory:
         return self.flat.as_strided(layout.shape, layout.strides, layout.offset - self.start)
 
     def add(self, layout: Layout, values: Tensor) -> None:
-        positions = self.flat.new_ones(self.flat.shape, dtype=int).cumsum(0) - 1
+        positions = host.adopt(np.arange(len(self.flat)), layout.device)
         places = positions.as_strided(layout.shape, layout.strides, layout.offset - self.start)
         self.flat.index_put_((places,), values, accumulate=True)
 

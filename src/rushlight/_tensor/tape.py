@@ -67,6 +67,11 @@ class AccumulateGrad(GradFn):
         super().__init__("AccumulateGrad", (), (variable._layout,))
         self.variable = variable
 
+    def suits(self, layout: Layout) -> bool:
+        """Whether this node still serves the leaf, whose ``data`` may have been replaced."""
+        ours = self.outputs[0]
+        return ours is layout or (ours.shape, ours.dtype) == (layout.shape, layout.dtype)
+
     def apply(self, grads: Grads) -> Grads:
         if grads[0] is not None and self.variable._tracked:
             accumulate(self.variable, grads[0])
@@ -102,7 +107,7 @@ def edge_of(tensor: Tensor) -> Edge | None:
     if not tensor._tracked:
         return None
     node = tensor._accumulator and tensor._accumulator()
-    if node is None or node.outputs[0] is not tensor._layout:
+    if node is None or not node.suits(tensor._layout):
         node = AccumulateGrad(tensor)
         tensor._accumulator = weakref.ref(node)
     return node, 0
@@ -155,6 +160,12 @@ def view_of(tensor: Tensor, layout: Layout) -> Tensor:
     return view
 
 
+def standalone(view: Tensor) -> Tensor:
+    """Make a view of an op's own temporary an ordinary new tensor."""
+    view._base, view._restriction = None, ""
+    return view
+
+
 MADE_WITHOUT_GRAD = "was made in no_grad mode"
 ONE_OF_SEVERAL = "is one of several that one op returned"
 
@@ -176,16 +187,19 @@ class Saved:
         self.version = (self.counter or self.storage).version
 
     def unpack(self, owner: GradFn) -> Tensor:
-        if (version := (self.counter or self.storage).version) != self.version:
+        edge = self.edge if self.output is None else (owner, self.output)
+        # A leaf is read as it is now, since its ``data`` may have been replaced.
+        leaf = edge[0].variable if edge and type(edge[0]) is AccumulateGrad else None
+        version = (self.counter or self.storage).version if leaf is None else leaf._version
+        if version != self.version:
             raise RuntimeError(
                 f"{owner.name()} needs a {self.layout.dtype} tensor of sizes "
                 f"{list(self.layout.shape)} that has been modified by an inplace operation: it is "
                 f"at version {version}, and was saved at version {self.version}. "
                 "Use the out-of-place form, or clone() the tensor first."
             )
-        edge = self.edge if self.output is None else (owner, self.output)
-        if edge is not None and type(edge[0]) is AccumulateGrad:
-            return edge[0].variable
+        if leaf is not None:
+            return leaf
         tensor = on_storage(self.storage, self.layout)
         if self.counter is not None:
             tensor._counter = self.counter

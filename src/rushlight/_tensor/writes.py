@@ -91,6 +91,8 @@ def store(target: Tensor, source: Tensor | Number) -> None:
     """Change the contents and the version, with no regard to autograd."""
     storage, layout = target._storage, target._layout
     if not isinstance(source, Tensor):
+        if source is None:
+            raise TypeError("only a tensor or a number can be written into a tensor, not None")
         source = formulas.number(source, "fill_")
         _write(target, type(source), source)
     elif source._storage is not storage or not source._layout.same_elements(layout):
@@ -99,6 +101,11 @@ def store(target: Tensor, source: Tensor | Number) -> None:
         if source._storage.sharing and layout.device is not devices.META:
             barrier.realize(storage.value)
     (target._counter or storage).version += 1
+
+
+def bump_version(tensor: Tensor) -> None:
+    """Note a change that did not go through ``store``, so that saved copies are seen as stale."""
+    (tensor._counter or tensor._storage).version += 1
 
 
 def _write(target: Tensor, operand: Operand, source: Any) -> None:

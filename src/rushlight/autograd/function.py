@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -70,6 +71,8 @@ class Function:
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run ``forward`` outside autograd, and put ``backward`` on the tape."""
         ctx = FunctionCtx()
+        if kwargs or cls.setup_context is not Function.setup_context:
+            args, kwargs = cls._by_position(args, kwargs)
         ctx.needs_input_grad = tuple(isinstance(x, Tensor) and requires_grad(x) for x in args)
         recorded = tape.mode.enabled and any(ctx.needs_input_grad)
         edges = [
@@ -77,11 +80,30 @@ class Function:
             for x, needed in zip(args, ctx.needs_input_grad)
         ]
         result = tape.without_grad(cls._forward, ctx, args, kwargs)
-        if not recorded:
-            return result
+        for each in ctx._dirty:
+            writes.bump_version(each)  # It may have been changed through NumPy or ``data``.
         outputs = list(result) if isinstance(result, tuple) else [result]
-        outputs = _FunctionBackward(cls, ctx, edges, args).adopt(outputs, args)
+        if recorded:
+            outputs = _FunctionBackward(cls, ctx, edges, args).adopt(outputs, args)
+        else:
+            outputs = [detached(x) if _passed_through(x, args, ctx) else x for x in outputs]
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+
+    @classmethod
+    def _by_position(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        """Put arguments in ``forward``'s order, which is the order of their gradients."""
+        signature = inspect.signature(cls.forward)
+        if cls.setup_context is Function.setup_context:
+            bound = signature.bind(None, *args, **kwargs)
+            args, kwargs = bound.args[1:], bound.kwargs
+        else:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        for name, value in kwargs.items():
+            if tape.mode.enabled and isinstance(value, Tensor) and requires_grad(value):
+                raise TypeError(f"{cls.__name__}: pass {name} by position for it to get a gradient")
+        return args, kwargs
 
     @classmethod
     def _forward(cls, ctx: FunctionCtx, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -96,6 +118,11 @@ def _among(tensor: object, others: Sequence[object]) -> bool:
     return any(tensor is other for other in others)
 
 
+def _passed_through(output: object, args: Sequence[Any], ctx: FunctionCtx) -> bool:
+    """Whether ``forward`` returned one of its input tensors unchanged."""
+    return isinstance(output, Tensor) and _among(output, args) and not _among(output, ctx._dirty)
+
+
 class _FunctionBackward(GradFn):
     def __init__(
         self, function: type[Function], ctx: FunctionCtx, edges: list[Edge | None], args: Any
@@ -105,6 +132,12 @@ class _FunctionBackward(GradFn):
         self.is_tensor = [isinstance(arg, Tensor) for arg in args]
         ctx._node = weakref.ref(self)
 
+    def __getattr__(self, name: str) -> Any:
+        """Users read what they set on ``ctx`` from ``grad_fn``, since PyTorch has one object."""
+        if name == "ctx":
+            raise AttributeError(name)
+        return getattr(self.ctx, name)
+
     def adopt(self, outputs: list[Any], args: Sequence[Any]) -> list[Any]:
         """Return the outputs with this node as their history."""
         ctx = self.ctx
@@ -112,7 +145,11 @@ class _FunctionBackward(GradFn):
             raise RuntimeError(f"{self.function.__name__}: forward must return what it marks dirty")
         self.outputs = [getattr(each, "_layout", None) for each in outputs]  # type: ignore[misc]
         adopted = [self._adopt_one(each, at, args) for at, each in enumerate(outputs)]
-        ours = {id(x): at for at, x in enumerate(adopted) if getattr(x, "_grad_fn", None) is self}
+        ours = {
+            id(given): at
+            for at, (given, output) in enumerate(zip(outputs, adopted))
+            if getattr(output, "_grad_fn", None) is self and not _passed_through(given, args, ctx)
+        }
         ctx._saved = [None if x is None else Saved(x, ours.get(id(x))) for x in ctx._to_save]
         ctx._to_save = ctx._dirty = ctx._constant = ()
         return adopted
@@ -126,11 +163,12 @@ class _FunctionBackward(GradFn):
             writes.check_writable(output)
             writes.redirect(output, (self, at))
             return output
-        if _among(output, args) or output._tracked or output._base is not None:
-            aliases = any(isinstance(x, Tensor) and x._storage is output._storage for x in args)
+        sources = [x for x in args if isinstance(x, Tensor) and x._storage is output._storage]
+        if sources:
+            output = tape.view_of(sources[0], output._layout)
+            output._restriction = "is an input that a custom Function returned"
+        elif output._tracked or output._base is not None:
             output = detached(output)
-            if aliases:
-                output._restriction = "is an input that a custom Function returned"
         tape.attach(output, self, at)
         return output
 
@@ -155,8 +193,7 @@ class _FunctionBackward(GradFn):
         return found
 
     def release(self) -> None:
-        if self.ctx._saved:
-            self.ctx._saved = None
+        self.ctx._saved = None
 
 
 class _NotTwice(Function):

@@ -103,7 +103,7 @@ def true_divide(input: Array, other: Array) -> Array:
 
 
 # PyTorch rounds number / tensor twice, and so must we.
-Tensor.__rtruediv__ = binary_operator(lambda self, other: reciprocal(self) * other)  # type: ignore
+Tensor.__rtruediv__ = binary_operator(lambda self, other: reciprocal(self) * other)
 
 
 @pointwise(
@@ -123,7 +123,7 @@ def positive(input: Tensor) -> Tensor:
 
 @pointwise(
     TO_REAL,
-    grads={"input": lambda grad, input: grad * sgn(input)},
+    grads={"input": lambda grad, input: grad * input.sgn()},
     inplace=True,
     aliases=["absolute"],
     operator="abs",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from rushlight._core import dtypes, shapes
+from rushlight._core.formats import contiguous_format
 from rushlight._core.layout import strided
 from rushlight._core.prims import Array
 from rushlight._ops import copies
@@ -14,7 +15,7 @@ from rushlight._tensor.tape import standalone, view_of
 from rushlight._tensor.tensor import Tensor
 
 
-@pointwise(ANY, lowered=False, grads={"input": lambda grad: conj(grad)})
+@pointwise(ANY, lowered=False, grads={"input": lambda grad: grad.conj()})
 def _conj(input: Array) -> Array:
     return np.conj(input)
 
@@ -31,7 +32,11 @@ def resolve_conj(input: Tensor) -> Tensor:
     return input
 
 
-@op(forms=FUNCTION, grads={"input": lambda grad: view_as_complex(grad.contiguous().clone())})
+def _paired(grad: Tensor) -> Tensor:
+    return view_as_complex(grad.clone(memory_format=contiguous_format))
+
+
+@op(forms=FUNCTION, grads={"input": _paired})
 def view_as_real(input: Tensor) -> Tensor:
     """Return a view with a new last dim that holds the real and the imaginary part."""
     old = input._layout

@@ -163,6 +163,12 @@ def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
     return input
 
 
+@op(forms=FUNCTION)
+def fill(input: Tensor, value: Tensor | Number) -> Tensor:
+    """Return a copy with every element set to ``value``."""
+    return fill_(clone(input), value)
+
+
 @op()
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""

@@ -18,6 +18,10 @@ from rushlight._tensor.formulas import Recorder, Signature
 from rushlight._tensor.tensor import Number, Tensor, requires_grad
 
 
+class UnsupportedDtypeError(NotImplementedError):
+    """An op has no kernel for a dtype. Some ops raise a plain ``RuntimeError`` for that."""
+
+
 @dataclass(frozen=True)
 class Promotion:
     """How the operands' common dtype gives the dtype computed in and the dtype returned."""
@@ -25,7 +29,7 @@ class Promotion:
     accepts: tuple[int, ...] = (BOOL, INTEGER, FLOAT, COMPLEX)
     to_float: bool = False  # Integers and bools are computed in the default dtype.
     returns: Callable[[dtypes.dtype], dtypes.dtype] | None = None
-    error: type[Exception] = NotImplementedError  # What PyTorch raises for the other kinds.
+    error: type[Exception] = UnsupportedDtypeError  # What PyTorch raises for the other kinds.
 
 
 ANY = Promotion()
@@ -87,7 +91,8 @@ def pointwise(
                 return record(*args, *tail)
             return record(*_bind(name, names, count, defaults, args, kwargs))
 
-        return op(**{"grads": {}} | declaration)(body)
+        declaration.setdefault("grads", {})
+        return op(**declaration)(body)
 
     return declare
 
@@ -179,7 +184,7 @@ def check_kind(
     name: str,
     dtype: dtypes.dtype,
     accepts: Sequence[int],
-    error: type[Exception] = NotImplementedError,
+    error: type[Exception] = UnsupportedDtypeError,
 ) -> None:
     if dtype._kind not in accepts:
         raise error(f"{name} is not implemented for {dtype}")

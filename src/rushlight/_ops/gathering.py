@@ -35,13 +35,11 @@ def _scatter(input: Array, values: Array, *indices: Array, axes: Axes, accumulat
     return prims.scatter(input, axes, values, accumulate, *indices)
 
 
-@op(
-    grads={
-        "input": lambda grad, input_shape, indices, axes: _put(
-            grad.new_zeros(input_shape), indices, axes, grad, True
-        )
-    }
-)
+def _added_back(grad: Tensor, input_shape: Shape, indices: list[Tensor], axes: Axes) -> Tensor:
+    return _put(grad.new_zeros(input_shape), indices, axes, grad, True)
+
+
+@op(grads={"input": _added_back}, history="Index")
 def _take(input: Tensor, indices: list[Tensor], axes: Axes, shape: Shape) -> Tensor:
     return _gather(input, *indices, axes=axes, shape=shape)
 
@@ -181,9 +179,8 @@ def _put_slices(
     name: str, input: Tensor, dim: int, index: Tensor, source: Any, add: bool
 ) -> Tensor:
     dim, target = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
-    fills = name == "index_fill"
-    places, axes, shape = _slice_index(name, target, dim, index, wraps=fills)
-    source = source.expand(shape) if fills else _one_or_more_dims(source)
+    places, axes, shape = _slice_index(name, target, dim, index)
+    source = _one_or_more_dims(source)
     if (source.shape, source.dtype) != (shape, input.dtype):
         raise RuntimeError(
             f"{name}: the source must be {input.dtype} {list(shape)}, "
@@ -214,10 +211,14 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 @op(inplace=True)
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
     """Set the slices along ``dim`` that ``index`` names to ``value``."""
-    if isinstance(value, Tensor) and value.ndim:
-        raise RuntimeError(f"index_fill: value must be 0-d, but has {value.ndim} dims")
-    filler = value.to(input.dtype) if isinstance(value, Tensor) else input.new_full((), value)
-    return _put_slices("index_fill", input, dim, index, filler, False)
+    dim, target = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
+    # Through a mask, a slice that is named twice adds to the gradient of ``value`` once.
+    mask = target.new_zeros(target.shape[dim], dtype=dtypes.bool_)
+    places, axes, shape = _slice_index("index_fill", mask, 0, index, wraps=True)
+    mask = _put(mask, [places], axes, mask.new_ones(shape), False)
+    return input.masked_fill(
+        mask.view((len(mask), *[1] * (input.ndim - dim - 1))[: input.ndim]), value
+    )
 
 
 @op()

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes
-from rushlight._ops.table import FUNCTION, method, op
+from rushlight._core import dtypes, formats
+from rushlight._ops.table import FUNCTION, attribute, method, op
 from rushlight._tensor import tape
 from rushlight._tensor.storage import EXPORTED, PINNED
 from rushlight._tensor.tensor import Tensor, requires_grad
@@ -36,6 +36,12 @@ def is_floating_point(input: Tensor) -> bool:
 def is_complex(input: Tensor) -> bool:
     """Return whether the dtype is complex."""
     return input._layout.dtype.is_complex
+
+
+@attribute
+def layout(self: Tensor) -> formats.layout:
+    """How the elements are stored, which is always ``strided``."""
+    return formats.strided
 
 
 def _contents(tensor: Tensor) -> np.ndarray:

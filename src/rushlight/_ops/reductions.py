@@ -1,4 +1,4 @@
-"""How reductions are declared, and the plain ones: sums, products and tests."""
+"""How reductions are declared, and those that accumulate: sums, products, variances and norms."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dims
+from rushlight._ops import elementwise
 from rushlight._ops.table import METHOD, op
 from rushlight._tensor.formulas import Recorder, Signature, formula
 from rushlight._tensor.tensor import Tensor
@@ -75,7 +76,7 @@ def with_dims(reduced: Tensor, shape: Shape, dim: Any) -> Tensor:
     return reduced.reshape([1 if at in dims else size for at, size in enumerate(shape)])
 
 
-def count_reduced(shape: Shape, dim: Any) -> int:
+def _count(shape: Shape, dim: Any) -> int:
     return math.prod(shape[each] for each in reduced_dims(dim, len(shape)))
 
 
@@ -88,7 +89,7 @@ def accumulating_dtype(input: Tensor, dtype: Any) -> dtypes.dtype:
     return dtypes.parse(dtype, own if own._kind >= dtypes.FLOAT else dtypes.int64)
 
 
-def inexact_dtype(name: str, input: Tensor, dtype: Any = None) -> dtypes.dtype:
+def _inexact(name: str, input: Tensor, dtype: Any = None) -> dtypes.dtype:
     found = dtypes.parse(dtype, input._layout.dtype)
     if found._kind < dtypes.FLOAT:
         raise RuntimeError(f"{name}: needs a floating point or complex dtype, not {found}")
@@ -127,13 +128,13 @@ def _mean(x: Array, *, dims: Shape) -> Array:
 @op(
     grads={
         "input": lambda grad, input_shape, dim: _spread(
-            grad / count_reduced(input_shape, dim), input_shape, dim
+            grad / _count(input_shape, dim), input_shape, dim
         )
     }
 )
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """Return the average."""
-    return _mean(input, dim, keepdim, inexact_dtype("mean", input, dtype))
+    return _mean(input, dim, keepdim, _inexact("mean", input, dtype))
 
 
 @reduction()
@@ -201,3 +202,122 @@ def all__(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """Count the elements that are not zero."""
     return sum__(input != 0, dim)
+
+
+def _squared_magnitude(x: Array) -> Array:
+    x = prims.absolute(x) if prims.dtype_of(x).is_complex else x
+    return x * x
+
+
+@reduction(dtypes.dtype.to_real)
+def _var(x: Array, freedom: Array, *, dims: Shape) -> Array:
+    centred = x - prims.total(x, dims) / prims.size(x, dims)
+    return prims.total(_squared_magnitude(centred), dims) / freedom
+
+
+def _var_grad(grad: Tensor, input: Tensor, dim: Any, freedom: float) -> Tensor:
+    return with_dims(grad * 2 / freedom, input.shape, dim) * (input - mean(input, dim, True))
+
+
+@op(grads={"input": _var_grad})
+def _variance(input: Tensor, dim: Dims, keepdim: bool, freedom: float) -> Tensor:
+    return _var(input, dim, keepdim, _inexact("var", input), freedom)
+
+
+@op()
+def var(
+    input: Tensor,
+    dim: Any = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """Return the variance, dividing by the count less ``correction``, which is 1 by default."""
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    if correction is not None and unbiased is not None:
+        raise TypeError("var: give either unbiased or correction, not both")
+    if correction is None:
+        correction = 1 if unbiased is None or unbiased else 0
+    return _variance(input, dim, keepdim, max(0, _count(input.shape, dim) - float(correction)))
+
+
+@elementwise.pointwise(
+    elementwise.FLOATS,
+    grads={"input": lambda grad, result: (grad / (2 * result)).masked_fill(result == 0, 0)},
+)
+def _root(input: Array) -> Array:
+    """A square root with slope zero at zero, so that constant data gives no NaN gradient."""
+    return prims.sqrt(input)
+
+
+@op()
+def std(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """Return the standard deviation. The arguments are those of ``var``."""
+    wide = input.to(dtypes.widened(input.dtype))
+    return _root(var(wide, *args, **kwargs)).to(input.dtype.to_real())
+
+
+@reduction()
+def _logsumexp(x: Array, *, dims: Shape) -> Array:
+    if 0 in x.shape:
+        return prims.constant(x, -math.inf)
+    top = prims.largest(x.real if prims.dtype_of(x).is_complex else x, dims)
+    top = prims.where(prims.absolute(top) == math.inf, 0, top)
+    return prims.log(prims.total(prims.exp(x - top), dims)) + top
+
+
+def _logsumexp_grad(grad: Tensor, input: Tensor, result: Tensor, dim: Any) -> Tensor:
+    return with_dims(grad, input.shape, dim) * (input - with_dims(result, input.shape, dim)).exp()
+
+
+@op(grads={"input": _logsumexp_grad})
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """Return ``log(sum(exp(input)))`` without overflow."""
+    exact = input.dtype._kind < dtypes.FLOAT
+    return _logsumexp(input, dim, keepdim, dtypes.get_default_dtype() if exact else input.dtype)
+
+
+@reduction(dtypes.dtype.to_real)
+def _length(x: Array, *, dims: Shape) -> Array:
+    return prims.sqrt(prims.total(_squared_magnitude(x), dims))
+
+
+def _euclidean_grad(grad: Tensor, input: Tensor, result: Tensor, dim: Any) -> Tensor:
+    length = with_dims(result, input.shape, dim)
+    return with_dims(grad, input.shape, dim) * (input / length).masked_fill(length == 0, 0)
+
+
+@op(grads={"input": _euclidean_grad})
+def _euclidean(input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    return _length(input, dim, keepdim, input._layout.dtype)
+
+
+@op()
+def norm(
+    input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: Any = None
+) -> Tensor:
+    """Return the vector ``p``-norm; ``"fro"`` is 2."""
+    input = input.to(_inexact("norm", input, dtype))
+    if p in ("fro", None, 2):
+        return _euclidean(input, dim, keepdim)
+    if isinstance(p, str):
+        raise NotImplementedError(f"norm: p={p!r} is not supported")
+    magnitude = input.abs()
+    if p == 0:
+        return sum__(magnitude.masked_fill(magnitude != 0, 1).sign(), dim, keepdim)
+    if p == 1:
+        return sum__(magnitude, dim, keepdim)
+    if math.isinf(p):
+        return (magnitude.amax if p > 0 else magnitude.amin)(dim, keepdim)
+    wide = magnitude.to(dtypes.widened(magnitude.dtype))
+    total = sum__(_power_flat_at_zero(wide, p), dim, keepdim)
+    return _power_flat_at_zero(total, 1 / p).to(magnitude.dtype)
+
+
+def _power_flat_at_zero(base: Tensor, exponent: float) -> Tensor:
+    is_zero = base == 0
+    return (base.masked_fill(is_zero, 1) ** exponent).masked_fill(
+        is_zero, 0 if exponent > 0 else math.inf
+    )

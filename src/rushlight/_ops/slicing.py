@@ -27,12 +27,11 @@ def _placed(grad: Tensor, shape: Shape, cut: Any) -> Tensor:
 BasicIndex = tuple[Any, ...]
 
 
-@op(
-    grads={
-        "input": lambda grad, input_shape, key: _placed(grad, input_shape, lambda x: _index(x, key))
-    },
-    history="Slice",
-)
+def _index_grad(grad: Tensor, input_shape: Shape, key: BasicIndex) -> Tensor:
+    return _placed(grad, input_shape, lambda whole: _index(whole, key))
+
+
+@op(grads={"input": _index_grad}, history="Slice")
 def _index(input: Tensor, key: BasicIndex) -> Tensor:
     return view_of(input, _index_layout(input._layout, key))
 
@@ -157,7 +156,7 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
 @op(
     grads={
         "input": lambda grad, input_shape, offset, dim1, dim2: _placed(
-            grad, input_shape, lambda x: diagonal(x, offset, dim1, dim2)
+            grad, input_shape, lambda x: x.diagonal(offset, dim1, dim2)
         )
     }
 )

@@ -344,7 +344,9 @@ class SequentialLR(LRScheduler):
         # Each scheduler took a step when it was made, and only the first one's should count.
         self._set_rates(self._current("initial_lr"))
         self._undo_initial_steps()
-        self._initial_step()
+        first = schedulers[bisect.bisect_right(milestones, 0)]
+        first._initial_step()
+        self._last_lr = first.get_last_lr()
 
     def step(self) -> None:  # type: ignore[override]
         """Set the rates of the next epoch."""
@@ -371,16 +373,6 @@ class SequentialLR(LRScheduler):
                 scheduler._undo_initial_steps()
             else:
                 scheduler.last_epoch -= 1
-
-    def _initial_step(self) -> None:
-        self._schedulers[0]._initial_step()
-        self._last_lr = self._schedulers[0].get_last_lr()
-
-    def _move_to(self, epoch: int | None) -> None:
-        """Take a turn inside another ``SequentialLR``, which starts every scheduler at 0."""
-        self.last_epoch = 0
-        self._schedulers[0]._move_to(0)
-        self._last_lr = self._schedulers[0].get_last_lr()
 
 
 class ReduceLROnPlateau(LRScheduler):

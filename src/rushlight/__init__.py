@@ -39,8 +39,10 @@ from rushlight._core.formats import (
     strided,
 )
 from rushlight._core.shapes import Size
+from rushlight._ops import legacy as _legacy
 from rushlight._ops import table as _table
 from rushlight._ops.generators import Generator, default_generator
+from rushlight._ops.pickling import _rebuild_tensor_v1
 from rushlight._tensor.tensor import Tensor
 from rushlight._version import VERSION as _VERSION
 from rushlight.autograd.grad_mode import (
@@ -60,6 +62,7 @@ _lazy = lazy  # PyTorch's name for it.
 # These take the names of Python's built-ins, so nothing below may use those.
 globals().update(
     _table.functions,
+    **_legacy.TYPES,
     bool=_dtypes.bool_,
     short=int16,
     int=int32,
@@ -72,7 +75,18 @@ globals().update(
 )
 
 # Imported on first use, so that a program pays only for what it needs.
-_SUBMODULES = ("nn", "optim", "utils", "serialization", "compat", "cuda", "backends", "compiler")
+_SUBMODULES = (
+    "linalg",
+    "testing",
+    "nn",
+    "optim",
+    "utils",
+    "serialization",
+    "compat",
+    "cuda",
+    "backends",
+    "compiler",
+)
 _DEFERRED = {"save": "serialization", "load": "serialization", "compile": "compiler"}
 
 

@@ -1,0 +1,19 @@
+"""Checkpoints, in PyTorch's own format."""
+
+from rushlight.serialization._loading import load
+from rushlight.serialization._names import (
+    add_safe_globals,
+    clear_safe_globals,
+    get_safe_globals,
+    safe_globals,
+)
+from rushlight.serialization._saving import save
+
+__all__ = [
+    "add_safe_globals",
+    "clear_safe_globals",
+    "get_safe_globals",
+    "load",
+    "safe_globals",
+    "save",
+]

@@ -1,0 +1,208 @@
+"""Write a checkpoint: a zip file of one pickle, and of each storage's bytes under a key."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import io
+import os
+import pickle
+import shutil
+import struct
+import sys
+import types
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any, NoReturn
+
+from rushlight._core import formats
+from rushlight._ops.pickling import raw_bytes
+from rushlight._tensor.storage import Storage
+from rushlight._tensor.tensor import Tensor, detached, requires_grad
+from rushlight.nn.parameter import Parameter
+from rushlight.serialization import _names
+
+_ALIGNMENT = 64  # Of each record's bytes, so that a reader can map the file.
+
+
+def save(
+    obj: Any,
+    f: str | os.PathLike[str] | IO[bytes],
+    pickle_module: Any = pickle,
+    pickle_protocol: int = 2,
+    _use_new_zipfile_serialization: bool = True,
+) -> None:
+    """Write ``obj`` to a path or a binary file, in a form that PyTorch also reads.
+
+    A file already at the path is replaced only once the new one is complete.
+    """
+    if pickle_module is not pickle:
+        raise NotImplementedError("save: the only supported pickle_module is pickle")
+    is_path = isinstance(f, (str, os.PathLike))
+    if not is_path and not hasattr(f, "write"):
+        raise AttributeError(
+            f"save(obj, f): f must be a path or have a write method, but is a {type(f).__name__}"
+        )
+    pickled = io.BytesIO()
+    pickler = _Pickler(pickled, pickle_protocol, legacy=not _use_new_zipfile_serialization)
+    pickler.dump(obj)
+    write = _write_zip if _use_new_zipfile_serialization else _write_legacy
+    destination: Any = f
+    with _replacing(destination) if is_path else contextlib.nullcontext(destination) as file:
+        write(file, pickled.getvalue(), pickler.keys)
+
+
+@dataclass(frozen=True)
+class _Global:
+    """One of PyTorch's functions or classes, to be named in a pickle without being imported."""
+
+    module: str
+    name: str
+
+    def __call__(self, *args: Any) -> NoReturn:
+        raise NotImplementedError("pickle insists on a callable, but only a reader calls it")
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+def _rebuilder(name: str) -> _Global:
+    return _Global("torch._utils", f"_rebuild_{name}")
+
+
+class _Pickler(pickle._Pickler):
+    """The Python pickler, because the C one cannot write a name that it does not import."""
+
+    write: Any
+    memoize: Any
+
+    def __init__(self, file: IO[bytes], protocol: int, legacy: bool) -> None:
+        super().__init__(file, protocol)
+        self.keys: dict[Storage, str] = {}
+        self._id_suffix = (None,) if legacy else ()
+
+    def save_global(self, obj: Any, name: str | None = None) -> None:
+        ours = name or obj.__qualname__
+        module = obj.module if type(obj) is _Global else _names.module_in_file(obj, ours)
+        if module is None:
+            super().save_global(obj, name)  # type: ignore[misc]
+        else:
+            self.write(pickle.GLOBAL + f"{module}\n{ours}\n".encode())
+            self.memoize(obj)
+
+    dispatch = pickle._Pickler.dispatch | {types.FunctionType: save_global}  # type: ignore
+
+    def persistent_id(self, obj: Any) -> tuple[Any, ...] | None:
+        if type(obj) is not Storage:
+            return None
+        whole = obj.value.layout
+        key = self.keys.setdefault(obj, str(len(self.keys)))
+        storage_class = _Global("torch", _names.STORAGE_CLASSES[whole.dtype])
+        return ("storage", storage_class, key, "cpu", whole.numel, *self._id_suffix)
+
+    def reducer_override(self, obj: Any) -> Any:
+        if obj is formats.strided:
+            return _Global("torch.serialization", "_get_layout"), (repr(obj),)
+        if not isinstance(obj, Tensor) or type(obj).__reduce_ex__ is not Tensor.__reduce_ex__:
+            return NotImplemented
+        state = obj.__getstate__()
+        if isinstance(obj, Parameter):
+            arguments = (detached(obj), requires_grad(obj), collections.OrderedDict[int, Any]())
+            if state is None:
+                return _rebuilder("parameter"), arguments
+            return _rebuilder("parameter_with_state"), (*arguments, state)
+        rebuild, plain = _reduce_plain(obj)
+        if type(obj) is Tensor and state is None:
+            return rebuild, plain
+        return _Global("torch._tensor", "_rebuild_from_type_v2"), (rebuild, type(obj), plain, state)
+
+
+def _reduce_plain(tensor: Tensor) -> tuple[_Global, tuple[Any, ...]]:
+    layout, storage = tensor._layout, tensor._storage
+    described = (layout.shape, layout.strides, requires_grad(tensor))
+    if tensor.is_meta:
+        return _rebuilder("meta_tensor_no_storage"), (layout.dtype, *described)
+    arguments: tuple[Any, ...] = (storage, layout.offset, *described, collections.OrderedDict())
+    if layout.dtype is storage.value.layout.dtype:
+        return _rebuilder("tensor_v2"), arguments
+    return _rebuilder("tensor_v3"), (*arguments, layout.dtype)
+
+
+class _Stream:
+    """Hides ``seek`` from zipfile, so that pipes, gzip files and files opened to append work."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.position = 0
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        while rest:  # An unbuffered file may take only a part.
+            taken = self._file.write(rest)
+            rest = rest[len(rest) if taken is None else taken :]
+        self.position += len(data)
+        return len(data)
+
+    def flush(self) -> None:
+        self._file.flush()
+
+
+def _write_zip(file: IO[bytes], pickled: bytes, keys: dict[Storage, str]) -> None:
+    stream: Any = _Stream(file)
+    with zipfile.ZipFile(stream, "w") as archive:
+
+        def add(name: str, contents: Any) -> None:
+            info = zipfile.ZipInfo(f"archive/{name}")
+            large = len(contents) >= zipfile.ZIP64_LIMIT  # type: ignore[attr-defined]
+            # The fixed header, the name, the padding field's own header, and a Zip64 field.
+            header = 30 + len(info.filename) + 4 + 20 * large
+            padding = -(stream.position + header) % _ALIGNMENT
+            info.extra = b"FB" + struct.pack("<H", padding) + bytes(padding)
+            with archive.open(info, "w", force_zip64=large) as member:
+                member.write(contents)
+
+        add("data.pkl", pickled)
+        add("byteorder", sys.byteorder.encode())
+        for storage, key in keys.items():
+            add(f"data/{key}", raw_bytes(storage).data)
+        add("version", b"3\n")
+
+
+def _write_legacy(file: IO[bytes], pickled: bytes, keys: dict[Storage, str]) -> None:
+    stream = _Stream(file)
+    machine = {"protocol_version": _names.LEGACY_VERSION, "little_endian": True}
+    for header in (_names.LEGACY_MAGIC, _names.LEGACY_VERSION, machine):
+        stream.write(pickle.dumps(header, 2))
+    stream.write(pickled + pickle.dumps(list(keys.values()), 2))
+    for storage in keys:
+        stream.write(struct.pack("<q", storage.value.layout.numel))
+        stream.write(raw_bytes(storage).data)
+    stream.flush()
+
+
+@contextlib.contextmanager
+def _replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Yield a new file that takes the place of ``path`` if the block succeeds."""
+    if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
+        with open(
+            path, "wb"
+        ) as file:  # A pipe or a device; for anything else, open() says why not.
+            yield file
+        return
+    target = os.path.realpath(path)
+    folder = os.path.dirname(target)
+    if not os.path.isdir(folder):
+        raise RuntimeError(f"save: parent directory {folder} does not exist")
+    partial = os.path.join(folder, f".{os.urandom(8).hex()}.partial")
+    try:
+        with open(partial, "xb") as file:
+            if os.path.exists(target):
+                shutil.copymode(target, partial)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, target)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(partial)

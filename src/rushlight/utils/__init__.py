@@ -1,0 +1,5 @@
+"""Tools around models. ``data`` holds datasets and their loader."""
+
+from rushlight.utils import data
+
+__all__ = ["data"]

@@ -27,13 +27,18 @@ ASSUMED = {
 }
 
 
+def placeholder(*shape):
+    """Return a tensor that holds no memory, to be replaced by one from the checkpoint."""
+    return torch.empty(shape, device="meta")
+
+
 class Affine(nn.Module):
     """A linear layer whose weight is (inputs, outputs), as in the checkpoint."""
 
     def __init__(self, inputs, outputs):
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(inputs, outputs, device="meta"))
-        self.bias = nn.Parameter(torch.empty(outputs, device="meta"))
+        self.weight = nn.Parameter(placeholder(inputs, outputs))
+        self.bias = nn.Parameter(placeholder(outputs))
 
     def forward(self, x):
         return x @ self.weight + self.bias
@@ -67,13 +72,11 @@ class Block(nn.Module):
 
 
 class GPT2(nn.Module):
-    """Its large parameters hold no memory until a checkpoint's are assigned to them."""
-
     def __init__(self, config):
         super().__init__()
         width = config["n_embd"]
-        self.wte = nn.Embedding(config["vocab_size"], width, device="meta")
-        self.wpe = nn.Embedding(config["n_positions"], width, device="meta")
+        self.wte = nn.Embedding.from_pretrained(placeholder(config["vocab_size"], width))
+        self.wpe = nn.Embedding.from_pretrained(placeholder(config["n_positions"], width))
         self.h = nn.ModuleList(Block(config) for _ in range(config["n_layer"]))
         self.ln_f = nn.LayerNorm(width, config["layer_norm_epsilon"])
 

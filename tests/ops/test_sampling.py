@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -111,6 +113,15 @@ def test_nothing_is_drawn_for_the_meta_device():
     assert rl.dropout(x, 0.5, True).is_meta and rl.multinomial(x, 3).shape == (2**20, 3)
     assert rl.randperm(5, device="meta").is_meta
     assert rl.equal(before, rl.get_rng_state())
+
+
+def test_a_large_draw_needs_little_memory_beyond_its_result():
+    tracemalloc.start()
+    try:
+        x = rl.randn(4_000_001)
+        assert tracemalloc.get_traced_memory()[1] < 1.1 * x.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_fill_is_a_write():

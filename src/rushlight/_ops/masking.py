@@ -67,7 +67,11 @@ def _dropout(
     return input * prims.where(_hashes(first, second, shape) <= bound, scale, 0)
 
 
-@op(grads={"input": lambda grad, p, key: _native_dropout(grad, p, key)})
+def _same_mask(grad: Tensor, p: float, key: tuple[int, ...]) -> Tensor:
+    return _native_dropout(grad, p, key)
+
+
+@op(grads={"input": _same_mask})
 def _native_dropout(input: Tensor, p: float, key: tuple[int, ...]) -> Tensor:
     return _dropout(input, 1 / (1 - p) if p < 1 else 0.0, _highest_hash(1 - p), *key)
 

@@ -5,6 +5,7 @@ Every sort is stable, and NaN counts as higher than any number.
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -124,3 +125,53 @@ def topk(
     if not input.ndim:
         return sort(input)
     return _picked(input, dim, _topk(input, dim=dim, count=k, descending=bool(largest)))
+
+
+def _one_of(input: Tensor, dim: int, indices: Tensor, keepdim: bool) -> ValuesAndIndices:
+    found = _picked(input, dim, indices)
+    return found if keepdim else ValuesAndIndices(*(each.squeeze(dim) for each in found))
+
+
+def _kth_position(input: Tensor, k: int, dim: int) -> Tensor:
+    order = argsort(input, dim)
+    return order.narrow(dim, k - 1, 1).clone() if input.ndim else order
+
+
+def _dim_with_elements(name: str, input: Tensor, dim: int) -> tuple[int, int]:
+    elementwise.check_kind(name, input.dtype, elementwise.REALS.accepts)
+    dim, size = _dim_and_size(name, input, dim)
+    if not size:
+        raise IndexError(f"{name}: cannot reduce a dim of size zero")
+    return dim, size
+
+
+@op()
+def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """Return the ``k``-th smallest element along ``dim``, counting from 1, and where it is."""
+    dim, size = _dim_with_elements("kthvalue", input, dim)
+    if not 1 <= k <= size:
+        raise RuntimeError(f"kthvalue: k is {k}, which is out of range for a dim of size {size}")
+    return _one_of(input, dim, _kth_position(input, k, dim), keepdim)
+
+
+def _shared_by_equals(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
+    chosen = (input == result) | (input.isnan() & result.isnan())
+    return (grad / chosen.sum()).where(chosen, 0)
+
+
+@op(grads={"input": _shared_by_equals})
+def _median(input: Tensor) -> Tensor:
+    if not input.numel():
+        return input.new_full((), math.nan, dtype=dtypes.float32).to(input.dtype)
+    return median(input.reshape(-1), 0).values
+
+
+@op()
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """Return the middle element, the lower of two, or NaN if there is one; with ``dim``, where."""
+    if dim is None:
+        return _median(input)
+    dim, size = _dim_with_elements("median", input, dim)
+    has_nan, first_nan = input.isnan().max(dim, keepdim=True)
+    middle = _kth_position(input, (size + 1) // 2, dim)
+    return _one_of(input, dim, first_nan.where(has_nan, middle), keepdim)

@@ -1,0 +1,137 @@
+"""Ops that count or look up values. They run on NumPy, and most read their input at the call."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes, prims
+from rushlight._core.layout import Layout
+from rushlight._core.prims import Array
+from rushlight._ops import elementwise, factories
+from rushlight._ops.table import FUNCTION, op
+from rushlight._runtime.counters import counts
+from rushlight._tensor import host
+from rushlight._tensor.formulas import Signature, formula
+from rushlight._tensor.tensor import Number, Tensor
+
+
+def contents(name: str, tensor: Tensor) -> np.ndarray:
+    """Read a tensor on whose values the size of a result depends, which counts as a fallback."""
+    counts[f"aten::{name}"] += 1
+    return tensor._storage.read(tensor._layout)
+
+
+def _no_derivative(grad: Tensor) -> Tensor:
+    raise NotImplementedError("unique and bincount have no derivative")
+
+
+@op(grads={"input": _no_derivative})
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """Return the distinct elements, or slices along ``dim``, in order. NaNs are all distinct.
+
+    On request, also return where each original is in that result, and how often each occurs.
+    """
+    elementwise.check_kind("unique", input.dtype, elementwise.ORDERED.accepts)
+    if dim is not None:
+        input.size(dim)  # Refuses a dim that does not exist.
+    array = prims.cast(contents("unique", input), dtypes.widened(input.dtype))
+    values, inverse, totals = np.unique(
+        array, return_inverse=True, return_counts=True, axis=dim, equal_nan=False
+    )
+    results = [prims.cast(values, input.dtype)]
+    if return_inverse:
+        results.append(inverse.reshape(input.shape if dim is None else -1))
+    if return_counts:
+        results.append(totals)
+    tensors = tuple(host.adopt(each.copy()) for each in results)
+    return tensors if len(tensors) > 1 else tensors[0]
+
+
+@op(grads={"weights": _no_derivative})
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """Return how often each integer from 0 up occurs, or the sum of the weights where it does."""
+    if input.ndim != 1 or (input.numel() and input.dtype._kind != dtypes.INTEGER):
+        raise RuntimeError(
+            f"bincount: expected a vector of integers, not {input.dtype} {list(input.shape)}"
+        )
+    if weights is not None and weights.shape != input.shape:
+        raise RuntimeError(f"bincount: weights {list(weights.shape)} do not match the input")
+    bins = contents("bincount", input)
+    if operator.index(minlength) < 0 or (bins < 0).any():
+        raise RuntimeError("bincount: neither the input nor minlength may be negative")
+    if not bins.size:
+        return factories.zeros(minlength, dtype=dtypes.int64)
+    length = max(minlength, int(bins.max()) + 1)
+    if weights is None:
+        totals, weights = input.new_zeros(length, dtype=dtypes.int64), input.new_ones(())
+    else:
+        dtype = dtypes.float32 if weights.dtype is dtypes.float32 else dtypes.float64
+        totals = input.new_zeros(length, dtype=dtype)
+    return totals.index_add(0, input.long(), weights.to(totals.dtype).expand(input.shape))
+
+
+def _search_rule(sequence: Layout, values: Layout, *, side: str, dtype: dtypes.dtype) -> Signature:
+    if not sequence.rank or (
+        sequence.rank > 1 and (sequence.shape[:-1] != values.shape[:-1] or not values.rank)
+    ):
+        raise RuntimeError(
+            f"searchsorted: the sequence {list(sequence.shape)} must be a vector, "
+            f"or match the values {list(values.shape)} except in the last dim"
+        )
+    common = elementwise.result_type([sequence, values])
+    elementwise.check_kind("searchsorted", common, elementwise.ORDERED.accepts)
+    return Signature(values.shape, dtype, [common] * 2, options={"side": side})
+
+
+@formula(_search_rule, lowered=False)
+def _searchsorted(sequence: Array, values: Array, *, side: Any) -> Array:
+    if sequence.ndim == 1:
+        return np.asarray(np.searchsorted(sequence, values, side))
+    places = np.empty(values.shape, np.int64)
+    for row in np.ndindex(values.shape[:-1]):
+        places[row] = np.searchsorted(sequence[row], values[row], side)
+    return places
+
+
+@op(forms=FUNCTION, grads={})
+def searchsorted(
+    sorted_sequence: Tensor,
+    input: Tensor | Number,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """Return where each value would go in its sorted row: before equal ones, unless ``right``."""
+    if side not in (None, "left", "right") or (right and side == "left"):
+        raise RuntimeError(f"searchsorted: side={side!r} is not valid with right={right}")
+    if sorter is not None:
+        if sorter.shape != sorted_sequence.shape:
+            raise RuntimeError("searchsorted: the sorter must have the sizes of the sequence")
+        sorted_sequence = sorted_sequence.gather(-1, sorter)
+    if not isinstance(input, Tensor):
+        number = factories.tensor(input)
+        common = elementwise.result_type([sorted_sequence._layout, number._layout])
+        input = factories.tensor(input, dtype=common)
+    side, dtype = "right" if right else side or "left", dtypes.int32 if out_int32 else dtypes.int64
+    return _searchsorted(sorted_sequence, input, side=side, dtype=dtype)
+
+
+@op(forms=FUNCTION)
+def bucketize(
+    input: Tensor | Number, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
+    """Return the bucket of each value among sorted ``boundaries``, as ``searchsorted`` finds it."""
+    if boundaries.ndim != 1:
+        raise RuntimeError(f"bucketize: boundaries must be a vector, not {boundaries.ndim} dims")
+    return searchsorted(boundaries, input, out_int32=out_int32, right=right)

@@ -1,0 +1,77 @@
+"""Older spellings of dtypes: ``FloatTensor`` and its kin, ``Tensor.type`` and ``Tensor.new``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight._core import dtypes
+from rushlight._ops import factories
+from rushlight._ops.table import method
+from rushlight._tensor.tensor import Tensor
+
+_NAMES = {
+    dtypes.bool_: "BoolTensor",
+    dtypes.uint8: "ByteTensor",
+    dtypes.int8: "CharTensor",
+    dtypes.int16: "ShortTensor",
+    dtypes.int32: "IntTensor",
+    dtypes.int64: "LongTensor",
+    dtypes.float16: "HalfTensor",
+    dtypes.bfloat16: "BFloat16Tensor",
+    dtypes.float32: "FloatTensor",
+    dtypes.float64: "DoubleTensor",
+    dtypes.complex64: "ComplexFloatTensor",
+    dtypes.complex128: "ComplexDoubleTensor",
+}
+_BY_NAME = {f"torch.{name}": dtype for dtype, name in _NAMES.items()}
+
+
+def _construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: Any) -> Tensor:
+    if args and isinstance(args[0], Tensor) and len(args) == 1 and args[0].dtype is not dtype:
+        raise TypeError(f"expected a tensor of {dtype}, not of {args[0].dtype}; convert with to()")
+    return factories.legacy(dtype, args, device)
+
+
+class TensorType(type):
+    """A class that makes plain CPU tensors of one dtype, and counts them as its instances."""
+
+    dtype: dtypes.dtype
+    is_cuda = is_sparse = False
+
+    def __call__(cls, *args: Any, device: Any = None) -> Tensor:
+        return _construct(cls.dtype, args, device)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.is_cpu
+
+
+TYPES = {
+    name: TensorType(name, (), {"dtype": dtype, "__module__": "rushlight"})
+    for dtype, name in _NAMES.items()
+    if not dtype.is_complex
+}
+
+
+@method
+def new(self: Tensor, *args: Any, device: Any = None) -> Tensor:
+    """Return a tensor of this dtype and device, from sizes or from data."""
+    return _construct(self.dtype, args, device or self.device)
+
+
+def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """Convert to a dtype or to a type such as ``LongTensor``; with none, name this tensor's."""
+    if dtype is None:
+        return f"torch.{'' if self.is_cpu else f'{self.device.type}.'}{_NAMES[self.dtype]}"
+    if dtype is Tensor or dtype == "torch.Tensor":
+        return self.to("cpu", dtypes.get_default_dtype())
+    if isinstance(dtype, TensorType):
+        return self.to("cpu", dtype.dtype)
+    if isinstance(dtype, str):
+        if dtype not in _BY_NAME:
+            raise ValueError(f"type: {dtype!r} is not among {', '.join(_BY_NAME)}")
+        return self.to("cpu", _BY_NAME[dtype])
+    return self.to(dtype=dtype)
+
+
+_type.__name__ = _type.__qualname__ = "type"
+method(_type)

@@ -377,6 +377,8 @@ def overwrite(w):
         return
     y = partner(w, w[x].shape, grows=False)
     operands.check_conversion(w, y, w[x].dtype)
+    if w[y].requires_grad and not w[x].is_floating_point():
+        raise Unsuitable  # Through a view, PyTorch would make an integer tensor require a gradient.
     source = operands.apart(w, x, y)
     w.write(start + w.one_of(f"{x}.copy_({source})", f"{x}[...] = {source}"), x, [y])
 

@@ -51,4 +51,5 @@ def test_bad_arguments_raise():
     both_raise(RuntimeError, lambda lib: lib.ones(2).repeat_interleave(lib.tensor([1, 1, 1])))
     both_raise(RuntimeError, lambda lib: lib.ones(2).repeat_interleave(2, output_size=3))
     both_raise(RuntimeError, lambda lib: lib.meshgrid(lib.ones(2, 2), indexing="ij"))
+    both_raise(RuntimeError, lambda lib: lib.repeat_interleave(lib.tensor([2**55, 1])))
     both_raise(RuntimeError, lambda lib: lib.hstack([]))

@@ -50,6 +50,11 @@ def test_lists_of_numbers_as_labels():
     agree(lambda lib, a, b: lib.einsum(a, [40, 1, 0], b, [0, 9]), a, b)
 
 
+@pytest.mark.parametrize("equation", ["ij->i", "ij->j", "ij->ji"])
+def test_integers_are_summed_as_int64(equation):
+    agree(lambda lib, x: lib.einsum(equation, x), np.ones((2, 1), np.int32))
+
+
 def test_a_permutation_is_a_view():
     x = rl.zeros(2, 2)
     rl.einsum("ii->i", x).fill_(1)

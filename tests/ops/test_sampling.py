@@ -100,6 +100,7 @@ def test_discrete_draws_are_those_of_pytorch(draw):
         lambda lib: lib.normal(2, 3, size=(4, 5)),
         lambda lib: lib.normal(lib.arange(20.0), 0.5),
         lambda lib: lib.normal(1.0, lib.arange(20.0) / 9),
+        lambda lib: lib.normal(lib.zeros(2), lib.ones(2), out=lib.empty(2)),
         lambda lib: lib.normal(lib.ones(4, 1), lib.arange(5.0)),
     ],
 )

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes, shapes
+from rushlight._core import dtypes, errors, shapes
 from rushlight._core.formats import contiguous_format
 from rushlight._core.shapes import Shape, Size, integers, wrap_dim
 from rushlight._ops import checks, copies, counting, gathering
@@ -86,9 +87,11 @@ def _repeated_positions(repeats: Tensor, size: int) -> Tensor:
     times = counting.contents("repeat_interleave", repeats)
     if (times < 0).any():
         raise RuntimeError("repeat_interleave: repeats must not be negative")
-    if np.broadcast_to(times, size).sum(dtype=np.float64) >= 2**60:
-        raise RuntimeError("repeat_interleave: the result would be too large for memory")
-    return host.adopt(np.arange(size, dtype=times.dtype).repeat(times))
+    total = np.broadcast_to(times, size).sum(dtype=np.float64)  # In integers it could wrap.
+    if total * times.itemsize < 2**62:
+        with contextlib.suppress(MemoryError):
+            return host.adopt(np.arange(size, dtype=times.dtype).repeat(times))
+    raise errors.out_of_memory("repeat_interleave", int(total) * times.itemsize)
 
 
 @op(forms=FUNCTION)

@@ -12,7 +12,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._ops import elementwise, factories
 from rushlight._ops.table import FUNCTION, op
-from rushlight._runtime.counters import counts
+from rushlight._core.counters import counts
 from rushlight._tensor import host
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Number, Tensor

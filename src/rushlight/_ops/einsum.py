@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from rushlight._core.shapes import Shape
+from rushlight._ops import reductions
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor.tensor import Tensor
 
@@ -154,6 +155,8 @@ def einsum(*args: Any) -> Tensor:
         raise TypeError("einsum: expected a string, followed by tensors")
     inputs, output = _parse(equation, tuple(each.ndim for each in operands))
     sizes = _sizes(inputs, operands)
+    if len(operands) == 1 and set(sizes) != set(output):  # A sum widens even a single integer.
+        operands = [operands[0].to(reductions.accumulating_dtype(operands[0], None))]
     terms = list(map(_term, operands, inputs))
     kept = "".join(label for label in output if sizes[label] != 1)
     equation = f"{','.join(term.labels for term in terms)}->{kept}"

@@ -129,9 +129,9 @@ def _overwrite(sample: Sampler, input: Tensor, generator: Any, *parameters: Any)
 
 
 @op(forms=FUNCTION)
-def rand(*size: Any, dtype: Any = None, **options: Any) -> Tensor:
+def rand(*size: Any, **options: Any) -> Tensor:
     """Return samples that are uniform on [0, 1)."""
-    return _new(_uniform, factories.sizes_of(size, options), dtype=dtype, **options)
+    return _new(_uniform, factories.sizes_of(size, options), **options)
 
 
 @op(forms=FUNCTION)
@@ -156,9 +156,9 @@ def _from(name: str, positional: Any, keywords: dict[str, Any]) -> Any:
 
 
 @op(forms=FUNCTION)
-def randn(*size: Any, dtype: Any = None, **options: Any) -> Tensor:
+def randn(*size: Any, **options: Any) -> Tensor:
     """Return samples of the standard normal distribution."""
-    return _new(_normal, factories.sizes_of(size, options), dtype=dtype, **options)
+    return _new(_normal, factories.sizes_of(size, options), **options)
 
 
 @op(forms=FUNCTION)
@@ -180,7 +180,8 @@ def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) ->
         return _new(_normal, shapes.integers(size), mean, std, **options)
     if not isinstance(mean, Tensor) and not isinstance(std, Tensor):
         raise TypeError("normal: size is needed when mean and std are both numbers")
-    return _normal_around(mean, std, **options)
+    dtype = options.pop("dtype", None)  # That of ``out``.
+    return _normal_around(mean, std, **options).to(dtype=dtype)
 
 
 def _no_slope(grad: Tensor) -> Tensor:
@@ -213,14 +214,14 @@ def _bounds(name: str, given: tuple[Any, ...], options: dict[str, Any]) -> tuple
 
 
 @op(forms=FUNCTION)
-def randint(*args: Any, dtype: Any = None, **options: Any) -> Tensor:
+def randint(*args: Any, **options: Any) -> Tensor:
     """``randint([low,] high, size)``: return integers that are uniform on [low, high)."""
     if "size" not in options:
         if not args or not isinstance(args[-1], (tuple, list)):
             raise TypeError("randint: size must be a tuple or list of integers")
         args, options["size"] = args[:-1], args[-1]
     shape, ends = factories.sizes_of((), options), _bounds("randint", args, options)
-    return _new(_integers, shape, *ends, fallback=dtypes.int64, dtype=dtype, **options)
+    return _new(_integers, shape, *ends, fallback=dtypes.int64, **options)
 
 
 @op(forms=FUNCTION)
@@ -244,9 +245,9 @@ def random_(input: Tensor, *ends: int | None, generator: Any = None, **keywords:
 
 
 @op(forms=FUNCTION)
-def randperm(n: int, *, dtype: Any = None, **options: Any) -> Tensor:
+def randperm(n: int, **options: Any) -> Tensor:
     """Return the integers below ``n`` in a random order."""
-    return _new(_permutation, (operator.index(n),), fallback=dtypes.int64, dtype=dtype, **options)
+    return _new(_permutation, (operator.index(n),), fallback=dtypes.int64, **options)
 
 
 def _choice_rule(weights: Layout, noise: Layout, *, count: int, replace: bool) -> Signature:

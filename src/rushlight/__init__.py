@@ -7,6 +7,7 @@ import typing as _typing
 from math import e, inf, nan, pi
 
 from rushlight import autograd, lazy
+from rushlight._backends.threads import get_num_threads, set_num_threads
 from rushlight._core import dtypes as _dtypes
 from rushlight._core.devices import device
 from rushlight._core.dtypes import (

@@ -32,6 +32,11 @@ def view(value: Value, layout: Layout) -> np.ndarray:
     return np.ndarray(layout.shape, dtype, data, start, layout.byte_strides)
 
 
+def blank(layout: Layout) -> Value:
+    """Return a known value whose contents do not matter."""
+    return Value(layout, np.zeros(layout.shape, layout.dtype._numpy))
+
+
 def run(call: Call, inputs: Sequence[Any]) -> np.ndarray:
     """Return the result of a call whose inputs are known, in memory of its own."""
     kernel = call.kernel

@@ -11,17 +11,18 @@ import os
 import threading
 from typing import TYPE_CHECKING
 
-from rushlight._backends import reference
+from rushlight._core.counters import counts
 from rushlight._core.graph import Value
 from rushlight._runtime import pending
-from rushlight._runtime.counters import counts
+from rushlight._runtime.batches import Batch
 from rushlight._runtime.pending import Queue
+from rushlight._runtime.recovery import Recovery
 
 if TYPE_CHECKING:
     from rushlight._runtime.plans import Run
 
 lock = threading.RLock()
-_unfinished: tuple[Run, list[Value], list[Queue]] | None = None
+_unfinished: tuple[Run | Recovery, list[Queue]] | None = None
 
 
 def realize(value: Value) -> None:
@@ -66,64 +67,55 @@ def _run(queues: list[Queue]) -> bool:
         return True
     if len(queues) > 1:
         values.sort(key=lambda value: value.order)
-    from rushlight._runtime import plans  # Brings in the compiler and LLVM.
-
-    batch = plans.Batch(values)
-    if batch.waits_for_others():
+    batch = Batch(values)
+    unknown = batch.unknown_inputs()
+    if batch.is_stale() or any(each.error is None for each in unknown):
         return False
     counts["MarkStep"] += 1
-    if run := batch.prepare():
-        _unfinished = (run, values, queues)
+    if not unknown and (run := _prepare(batch)):
+        _unfinished = run, queues
         run.start()
+        _unfinished = run, queues  # A signal handler's barrier may have cleared it.
         if _finish():
             return True
-    _interpret(values, queues)
+    recovery = Recovery(batch)
+    _unfinished = recovery, queues
+    _finish()
+    if recovery.first_error is not None:
+        raise again(recovery.first_error)
     return True
 
 
+def _prepare(batch: Batch) -> Run | None:
+    from rushlight._runtime import plans  # Brings in the compiler and LLVM.
+
+    try:
+        return plans.Run(batch)
+    except MemoryError:
+        return None  # Op by op, less may be needed, and if not, the right op gets the blame.
+
+
 def _finish() -> bool:
-    """Commit the plan that last ran, if it completed."""
+    """Commit the run that last started, if it completed."""
     global _unfinished
     if _unfinished is None:
         return False
-    run, values, queues = _unfinished
-    if completed := run.completed():
+    run, queues = _unfinished
+    if run.completed:
         run.commit()
-        _retire(values, queues)
+        _retire(run.batch.values, queues)
     _unfinished = None
-    return completed
+    return run.completed
 
 
 def _retire(values: list[Value], queues: list[Queue]) -> None:
     done = set(values)
     for queue in queues:
-        count = sum(map(done.__contains__, queue.values))
-        del queue.values[:count]
+        del queue.values[: sum(map(done.__contains__, queue.values))]
         queue.fresh_bytes = 0
         queue.has_checks = queue.has_checks and bool(queue.values)
     for value in values:
         value.inputs = None
-
-
-def _interpret(values: list[Value], queues: list[Queue]) -> None:
-    """Run op by op, because something fails. No input has been overwritten.
-
-    Whatever depends on a failed op fails too, except that a write keeps the old contents.
-    Nothing is committed before the end, so an interrupted attempt leaves no trace.
-    """
-    global _unfinished
-    from rushlight._runtime.plans import Interpreted
-
-    outcome = Interpreted(values, _step)
-    _unfinished = (outcome, values, queues)
-    _finish()
-    if outcome.first_error is not None:
-        raise again(outcome.first_error)
-
-
-def _step(value: Value, inputs: list[object]) -> Value:
-    run = reference.run if value.call.target is None else reference.written
-    return Value(value.layout, run(value.call, inputs))
 
 
 def _before_fork() -> None:

@@ -5,15 +5,13 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-import numpy as np
-
 from rushlight._backends import reference
 from rushlight._core import errors
+from rushlight._core.counters import counts
 from rushlight._core.devices import META
 from rushlight._core.graph import Call, Value
 from rushlight._core.layout import Layout
 from rushlight._runtime import barrier
-from rushlight._runtime.counters import counts
 from rushlight._runtime.pending import local
 
 # Work is cut at the first module boundary past the soft budget, so that each step of a model is
@@ -80,12 +78,7 @@ def hollow(layout: Layout) -> Value:
         value = Value(layout, None)
         value.error = NotImplementedError("a tensor on the meta device has no data to read")
         return value
-    return blank(layout)
-
-
-def blank(layout: Layout) -> Value:
-    """Return a known value whose contents do not matter."""
-    return Value(layout, np.zeros(layout.shape, layout.dtype._numpy))
+    return reference.blank(layout)
 
 
 def note_fresh(nbytes: int) -> None:

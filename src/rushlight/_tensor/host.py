@@ -10,8 +10,8 @@ import numpy as np
 from rushlight._core import devices, dtypes, prims
 from rushlight._core.graph import Value
 from rushlight._core.layout import packed
+from rushlight._core.refcounts import Span
 from rushlight._runtime import recording
-from rushlight._runtime.refcounts import Span
 from rushlight._tensor.storage import EXPORTED
 from rushlight._tensor.tensor import Tensor, on_value
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends import reference
+from rushlight._core import refcounts
 from rushlight._core.graph import SMALL, Call, Value
 from rushlight._core.layout import Layout
-from rushlight._runtime import barrier, recording, refcounts
+from rushlight._runtime import barrier, recording
 from rushlight._runtime.pending import local
 
 # Who else can see the memory: nobody; NumPy arrays, for as long as they live; anyone, for good.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight._backends import reference
 from rushlight._core import devices
 from rushlight._core.graph import Call, Formula, Operand
 from rushlight._core.layout import Layout
 from rushlight._core.memo import Memo
-from rushlight._runtime import barrier, recording
+from rushlight._runtime import barrier
 from rushlight._tensor import formulas, strided_grads, tape
 from rushlight._tensor.tape import Edge, GradFn, Grads
 from rushlight._tensor.tensor import Number, Tensor, requires_grad
@@ -117,7 +118,7 @@ def _write(target: Tensor, operand: Operand, source: Any) -> None:
             storage.value = source.value  # Values are immutable, so two storages can share one.
             return
         if storage.value.error is not None:  # New contents revive the result of a failed op.
-            storage.value = recording.blank(call.result)
+            storage.value = reference.blank(call.result)
     storage.write(call, source)
 
 

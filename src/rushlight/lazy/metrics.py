@@ -1,6 +1,6 @@
 """Counters of what the runtime did. The manual's page on laziness lists them."""
 
-from rushlight._runtime.counters import counts as _counts
+from rushlight._core.counters import counts as _counts
 
 __all__ = ["counter_names", "counter_value", "metrics_report", "reset"]
 

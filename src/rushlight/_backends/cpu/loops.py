@@ -1,0 +1,300 @@
+"""Generate the function that runs a kernel's code over a block of its rows and columns.
+
+    void kernel(words, table, first_row, end_row, first_column, end_column, tile, tile_stride)
+
+``table`` holds the run's addresses and scalars. ``tile`` has the block of a matrix product, for a
+kernel that is its epilogue. Reductions that depend on one another take one pass over the row each,
+and everything is stored in the last pass, so that a kernel can work in place.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from rushlight._backends.cpu import elements, ir
+from rushlight._backends.cpu.host import Target
+from rushlight._backends.cpu.ir import I64, POINTER, VOID, Type, Value, Variable
+from rushlight._backends.cpu.loop_specs import IGNORED, UNIT, LoopSpec, Step
+from rushlight._compiler.kernels import WRITES
+from rushlight._core import dtypes
+
+PARAMETERS = (POINTER, POINTER, I64, I64, I64, I64, POINTER, I64)
+
+
+@dataclass
+class _Scope:
+    """What is known at one depth of the loops."""
+
+    indices: list[Value] = field(default_factory=list)  # Of the dims that have been entered.
+    values: dict[int, Value] = field(default_factory=dict)
+    mask: Value | None = None
+
+    def entering(self, *indices: Value, mask: Value | None = None) -> _Scope:
+        return _Scope([*self.indices, *indices], dict(self.values), mask or self.mask)
+
+
+def generate(spec: LoopSpec, target: Target) -> str:
+    generator = _Generator(spec, target)
+    generator.emit_kernel()
+    return ir.module(generator.f)
+
+
+class _Generator:
+    def __init__(self, spec: LoopSpec, target: Target) -> None:
+        self.spec, self.steps, self.target = spec, spec.steps, target
+        self.f = ir.Function("kernel", VOID, PARAMETERS)
+        self.words, self.table, *self.block, self.tile, self.tile_stride = self.f.parameters
+        self.kept_rank = spec.rank - spec.reduced_rank
+        self.vector_dim = self.kept_rank - 1 if spec.has_columns else spec.rank - 1
+        self.depths: list[int] = []  # How many dims must be entered before a step can run.
+        self.passes: list[int] = []  # How many passes over the row must come before it.
+        self.varies: list[bool] = []  # Whether it differs between lanes.
+        for step in self.steps:
+            self._analyse(step)
+        self.lanes = self._choose_lanes()
+        self.word = functools.cache(lambda at: self.f.word(self.words, at))
+        self.bases: dict[int, Value] = {}
+
+    def _analyse(self, step: Step) -> None:
+        moving = [dim for dim, stride in enumerate(step.strides) if stride != IGNORED]
+        moving += [self.vector_dim] * (step.op == "product")
+        depth = max(
+            [dim + 1 for dim in moving] + [self.depths[x] for x in step.arguments], default=0
+        )
+        passes = max((self.passes[x] for x in step.arguments), default=0)
+        varies = self.vector_dim in moving or any(self.varies[x] for x in step.arguments)
+        if step.op == "reduce":
+            depth, passes, varies = self.kept_rank, passes + 1, self.spec.has_columns
+        self.depths.append(depth)
+        self.passes.append(passes)
+        self.varies.append(varies)
+
+    def _choose_lanes(self) -> int:
+        for step in self.steps:
+            if step.op == "scatter" and (
+                self.varies[step.arguments[1]] or step.strides[-1:] != (UNIT,)
+            ):
+                return 0  # Lanes could collide, so go one element at a time.
+        lanes = min(16, self.target.vector_bytes // 2)
+        # Walking down columns uses only as much of each row as one vector covers.
+        return 2 * lanes if self.spec.has_columns and self.spec.reduced_rank else lanes
+
+    def emit_kernel(self) -> None:
+        first_row, end_row, first_column, end_column = self.block
+        self._read_words()
+        scope = _Scope()
+        self._hoist(scope, 0)
+        with self.f.count_up(first_row, end_row) as row:
+            scope = scope.entering(*self._row_indices(row))
+            self.row_offset = (row - first_row) * self.tile_stride - first_column
+            if self.spec.has_columns:
+                self._hoist(scope, 0)
+                self._along(scope, first_column, end_column, self._emit_row)
+            else:
+                self._emit_row(scope)
+
+    def _read_words(self) -> None:
+        """Load every argument once, since LLVM cannot tell that stores leave them alone."""
+        for at in range(self.spec.rank + 1):
+            self.word(at)
+        for at, step in enumerate(self.steps):
+            for stride in step.strides:
+                if stride >= 0:
+                    self.word(stride)
+            if step.op == "iota":
+                self.word(step.word)
+            elif step.op in ("load", "gather", *WRITES):
+                start = self.f.word(self.table, self.word(step.word), POINTER)
+                self.bases[at] = start.at("i8", self.word(step.word + 1))
+
+    def _row_indices(self, row: Value) -> list[Value]:
+        indices = []
+        for dim in reversed(range(1, self.spec.row_rank)):
+            indices.append(row % self.word(dim))
+            row = row // self.word(dim)
+        return [row, *reversed(indices)][: self.spec.row_rank]
+
+    def _along(
+        self, scope: _Scope, start: Value | int, stop: Value, body: Callable[[_Scope], None]
+    ) -> None:
+        if self.lanes:
+            self.f.in_vectors(
+                start, stop, self.lanes, lambda i, mask: body(scope.entering(i, mask=mask))
+            )
+        else:
+            with self.f.count_up(start, stop) as index:
+                body(scope.entering(index))
+
+    def _emit_row(self, scope: _Scope) -> None:
+        """Emit all that happens at one point of the kept dims."""
+        self._hoist(scope, 0)
+        for number in range(1, max(self.passes) + 1):
+            self._emit_pass(scope, number)
+            self._hoist(scope, number)
+        if inner := self._writes(inner=True):
+            if not self._last_pass_stores():
+                self._over_reduced_dims(scope, lambda point: self._write_all(point, inner))
+        self._write_all(scope, self._writes(inner=False))
+
+    def _writes(self, inner: bool) -> list[int]:
+        """Return the writes that happen at each point of a row, or those that happen once."""
+        return [
+            at
+            for at, step in enumerate(self.steps)
+            if step.op in WRITES
+            and inner == any(x != IGNORED for x in step.strides[self.kept_rank :])
+        ]
+
+    def _last_pass_stores(self) -> bool:
+        return all(self.passes[at] < max(self.passes) for at in self._writes(inner=True))
+
+    def _emit_pass(self, scope: _Scope, number: int) -> None:
+        chosen = [
+            at for at, x in enumerate(self.steps) if x.op == "reduce" and self.passes[at] == number
+        ]
+        sums = {at: Variable(self._identity(self.steps[at])) for at in chosen}
+
+        def accumulate(point: _Scope) -> None:
+            self._compute(point, [self.steps[at].arguments[0] for at in chosen])
+            for at, so_far in sums.items():
+                step, wide = self.steps[at], _accumulator(self.steps[at])
+                value = elements.cast(
+                    point.values[step.arguments[0]], step.dtype, wide, self.target
+                )
+                if point.mask is not None and not self.spec.has_columns:
+                    value = self.f.select(point.mask, value, self._identity(step))
+                so_far.set(elements.combine(step.detail, wide, so_far.get(), value))
+            if number == max(self.passes) and self._last_pass_stores():
+                self._write_all(point, self._writes(inner=True))
+
+        self._over_reduced_dims(scope, accumulate)
+        for at, so_far in sums.items():
+            step, wide = self.steps[at], _accumulator(self.steps[at])
+            value = so_far.get() if self.spec.has_columns else _across_lanes(step, so_far.get())
+            scope.values[at] = elements.cast(value, wide, step.dtype, self.target)
+
+    def _identity(self, step: Step) -> Value:
+        wide = _accumulator(step)
+        kind = Type(elements.register_type(wide), self.lanes)
+        return self.f.constant(kind, elements.identity(step.detail, wide))
+
+    def _over_reduced_dims(self, scope: _Scope, body: Callable[[_Scope], None]) -> None:
+        with contextlib.ExitStack() as loops:
+            for dim in range(self.kept_rank, self.spec.rank):
+                length = self.word(dim)
+                if self.spec.ragged and dim == self.kept_rank:
+                    left = self.word(self.spec.rank) - scope.indices[0] * length
+                    length = self.f.intrinsic("smin", length, left)
+                if dim == self.vector_dim:
+                    self._along(scope, 0, length, body)
+                    return
+                scope = scope.entering(loops.enter_context(self.f.count_up(0, length)))
+            body(scope)
+
+    def _hoist(self, scope: _Scope, passes_done: int) -> None:
+        """Compute everything that does not change in the loops further in."""
+        ready = (
+            at
+            for at, step in enumerate(self.steps)
+            if self.depths[at] <= len(scope.indices) and self.passes[at] <= passes_done
+        )
+        self._compute(scope, [at for at in ready if self.steps[at].op not in WRITES])
+
+    def _compute(self, scope: _Scope, wanted: Iterable[int]) -> None:
+        needed = set(wanted)
+        for at in reversed(range(len(self.steps))):
+            if at in needed and at not in scope.values:
+                needed.update(self.steps[at].arguments)
+        for at in sorted(needed - scope.values.keys()):
+            scope.values[at] = self._evaluate(scope, at)
+
+    def _evaluate(self, scope: _Scope, at: int) -> Value:
+        step, f = self.steps[at], self.f
+        kind = Type(elements.register_type(step.dtype))
+        arguments = [scope.values[each] for each in step.arguments]
+        match step.op:
+            case "constant":
+                return f.constant(
+                    kind, float.fromhex(step.detail) if kind.is_float else step.detail
+                )
+            case "scalar":
+                return f.word(self.table, self.word(step.word), kind)
+            case "size":
+                return self.word(step.word)
+            case "iota":
+                return self._spread_position(scope, step, self.word(step.word))
+            case "load" | "gather":
+                return self._load(scope, at, *arguments)
+            case "product":
+                place = self.tile.at(kind.element, self.row_offset + scope.indices[-1])
+                return f.load(Type(kind.element, self.lanes), place, scope.mask)
+        source = self.steps[step.arguments[-1]].dtype
+        if step.op == "cast":
+            return elements.cast(arguments[0], source, step.dtype, self.target)
+        return elements.apply(step.op, source, *arguments)
+
+    def _position(self, scope: _Scope, step: Step, start: Value) -> Value:
+        """Return the position of the first lane."""
+        for index, stride in zip(scope.indices, step.strides):
+            if stride != IGNORED:
+                start = start + (index if stride == UNIT else index * self.word(stride))
+        return start
+
+    def _spread_position(self, scope: _Scope, step: Step, start: Value) -> Value:
+        """Return the position of every lane."""
+        position, stride = self._position(scope, step, start), self._vector_stride(step)
+        if stride == IGNORED:
+            return position
+        numbers = self.f.lane_numbers(self.lanes)
+        return position + (numbers if stride == UNIT else numbers * self.word(stride))
+
+    def _vector_stride(self, step: Step) -> int:
+        return step.strides[self.vector_dim] if self.lanes and step.strides else IGNORED
+
+    def _address(self, scope: _Scope, at: int, shift: Value | None) -> tuple[Value, Type]:
+        """Return one pointer, or one for each lane if they are not neighbours; and what is there."""
+        step = self.steps[at]
+        shift = shift or self.f.constant(I64, 0)
+        element, stride = elements.memory_type(step.dtype), self._vector_stride(step)
+        locate = self._spread_position if stride >= 0 or shift.type.lanes else self._position
+        pointer = self.bases[at].at(element, locate(scope, step, shift))
+        return pointer, Type(element, self.lanes if stride == UNIT else pointer.type.lanes)
+
+    def _load(self, scope: _Scope, at: int, shift: Value | None = None) -> Value:
+        pointer, kind = self._address(scope, at, shift)
+        loaded = self.f.load(kind, pointer, scope.mask if kind.lanes else None)
+        return elements.from_memory(loaded, self.steps[at].dtype)
+
+    def _write_all(self, scope: _Scope, writes: list[int]) -> None:
+        self._compute(scope, [each for at in writes for each in self.steps[at].arguments])
+        for at in writes:
+            step = self.steps[at]
+            value, *shift = (scope.values[each] for each in step.arguments)
+            if step.op == "scatter" and step.detail:
+                value = self._sum(step.dtype, self._load(scope, at, *shift), value)
+            pointer, kind = self._address(scope, at, shift[0] if shift else None)
+            if value.type.lanes and not kind.lanes:  # A target whose elements coincide.
+                value = value.lane(0)
+            value = elements.to_memory(value, step.dtype).spread(kind.lanes)
+            self.f.store(value, pointer, scope.mask if kind.lanes else None)
+
+    def _sum(self, dtype: dtypes.dtype, *terms: Value) -> Value:
+        wide = dtypes.widened(dtype)
+        total = elements.apply(
+            "add", wide, *(elements.cast(x, dtype, wide, self.target) for x in terms)
+        )
+        return elements.cast(total, wide, dtype, self.target)
+
+
+def _accumulator(step: Step) -> dtypes.dtype:
+    return dtypes.float64 if step.detail == "total" and step.dtype.is_floating_point else step.dtype
+
+
+def _across_lanes(step: Step, value: Value) -> Value:
+    while (half := value.type.lanes // 2) >= 1:
+        low, high = (value.shuffled(value, range(start, start + half)) for start in (0, half))
+        value = elements.combine(step.detail, _accumulator(step), low, high)
+    return value.lane(0)

@@ -1,0 +1,80 @@
+"""Turn a schedule into a program for the scheduler, generating the machine code that it needs."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from rushlight._backends.cpu import loop_specs, loops, matmul_blocking, matmul_thin, matmul_tiled
+from rushlight._backends.cpu.host import Target, host
+from rushlight._backends.cpu.jit import Library
+from rushlight._backends.cpu.loop_specs import Locate, LoopSpec
+from rushlight._backends.cpu.scheduler import native
+from rushlight._compiler.kernels import Kernel
+from rushlight._compiler.memory import Schedule
+from rushlight._compiler.symbols import Int, ceil_div, larger, product, round_up, smaller
+from rushlight._core.counters import counts
+
+_GENERATORS: dict[type, Any] = {
+    LoopSpec: loops.generate,
+    matmul_thin.ThinSpec: matmul_thin.generate,
+    matmul_tiled.TiledSpec: matmul_tiled.generate,
+}
+_MIN_PIECE_WORK = 2**16  # Instructions times elements: a few microseconds.
+_PIECES_PER_THREAD = 8
+
+
+@dataclass
+class Program:
+    words: list[Int] = field(default_factory=list)
+    most_pieces: Int = 1
+    libraries: list[Library] = field(default_factory=list)  # The code lives as long as these do.
+
+    def add_step(self, driver: int, pieces: Int, words: list[Int]) -> None:
+        self.words += [driver, pieces, len(words), *words]
+        self.most_pieces = larger(self.most_pieces, pieces)
+
+    def address_of(self, spec: Any) -> int:
+        self.libraries.append(_library(type(spec), spec, host()))
+        return self.libraries[-1].addresses[0]
+
+
+@functools.lru_cache(maxsize=2048)
+def _library(kind: type, spec: Any, target: Target) -> Library:
+    counts["KernelCompile"] += 1
+    return Library(_GENERATORS[kind](spec, target), ["kernel"])
+
+
+def lower(schedule: Schedule, locate: Locate, first_scalar: int, threads: int) -> Program:
+    """``locate`` and ``first_scalar`` say where things are in the table that a run is given."""
+    program = Program()
+    for step in schedule.steps:
+        if not isinstance(step, Kernel):
+            program.add_step(native().check_driver, 1, list(locate(step)))
+            continue
+        spec, words = loop_specs.split(step, locate, first_scalar)
+        code = program.address_of(spec)
+        if step.matmul is None:
+            pieces, cuts = _cut(spec, step.shape, threads)
+            program.add_step(native().loop_driver, pieces, [code, *cuts, *words])
+        else:
+            driver, pieces, first = matmul_blocking.plan(step.matmul, code, locate, host(), threads)
+            program.add_step(program.address_of(driver), pieces, first + words)
+    program.words.append(0)
+    return program
+
+
+def _cut(spec: LoopSpec, shape: tuple[Int, ...], threads: int) -> tuple[Int, list[Int]]:
+    """Return the number of pieces, and the loop driver's words that describe them."""
+    rows = product(shape[: spec.row_rank])
+    columns = shape[spec.row_rank] if spec.has_columns else 1
+    if threads == 1 or any(step.op == "scatter" for step in spec.steps):
+        return 1, [rows, columns, rows, columns, 1]
+    affordable = ceil_div(product(shape) * len(spec.steps), _MIN_PIECE_WORK)
+    wanted = smaller(affordable, threads * _PIECES_PER_THREAD)
+    height = ceil_div(rows, wanted)
+    down = ceil_div(rows, height)
+    width = round_up(ceil_div(columns, larger(wanted // down, 1)), 32)
+    across = ceil_div(columns, width)
+    return down * across, [rows, columns, height, width, across]

@@ -1,0 +1,183 @@
+"""The general matrix product: register tiles over a packed block of the right operand.
+
+The packed block stays in the second-level cache while strips of the left operand pass over it from
+the first. A left operand with contiguous rows is read in place. Edge tiles are computed whole, on
+repeated rows and zero columns, and the epilogue ignores the excess.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rushlight._backends.cpu.host import Target
+from rushlight._backends.cpu.ir import Type, Value
+from rushlight._backends.cpu.matmul import Piece
+
+VECTORS_ACROSS = 2
+STRIPS_PER_PACK = 8  # Of the left operand: enough to use whole cache lines of a transposed one.
+PACKED_STRIP_LANES = 8
+PACKED_RIGHT_BYTES = 256 * 1024
+MAX_DEPTH = 512
+_PACKED_LEFT_BYTES = STRIPS_PER_PACK * PACKED_STRIP_LANES * MAX_DEPTH * 8
+SUMS_START = PACKED_RIGHT_BYTES + _PACKED_LEFT_BYTES
+
+
+class TiledSpec(NamedTuple):
+    element: str
+    left: str  # Which dim is contiguous: "depth", "rows" or "neither".
+    right: str  # "columns", "depth" or "neither".
+
+
+def tile_rows(target: Target) -> int:
+    """As many as leave registers for the operands, and no more than a packed strip holds."""
+    return 6 if target.registers == 16 else PACKED_STRIP_LANES
+
+
+def generate(spec: TiledSpec, target: Target) -> str:
+    generator = _Tiled(spec, target)
+    generator.emit()
+    return generator.module()
+
+
+class _Tiled(Piece):
+    def __init__(self, spec: TiledSpec, target: Target) -> None:
+        super().__init__(spec.element, target)
+        self.spec = spec
+        self.tile_rows, self.tile_columns = tile_rows(target), VECTORS_ACROSS * self.lanes
+        self.packed_right = self.scratch
+        self.packed_left = self.scratch.at("i8", PACKED_RIGHT_BYTES)
+        self.sums = self.scratch.at("i8", SUMS_START)
+        self.sums_stride = self.given.block_columns + self.tile_columns  # Off a power of two.
+
+    def emit(self) -> None:
+        f, given = self.f, self.given
+        with f.count_up(0, given.depth, given.block_depth) as start:
+            depth = self.least(given.block_depth, given.depth - start)
+            self._pack_right(self.at(self.right, start * given.right_depth_stride), depth)
+            left = self.at(self.left, start * given.left_depth_stride)
+            with f.count_up(0, self.height, self.tile_rows) as row:
+                self._strip(left, row, start, depth)
+
+    def _strip(self, left: Value, row: Value, start: Value, depth: Value) -> None:
+        f, given = self.f, self.given
+        rows, step = self._left_rows(left, row, depth)
+        # With one block of depth, every strip is finished at once and can use the same memory.
+        own = f.select(given.depth > given.block_depth, row, 0)
+        sums = self.at(self.sums, own * self.sums_stride)
+        with f.count_up(0, self.width, self.tile_columns) as column:
+            panel = self.at(self.packed_right, column * depth)
+            self._tile(rows, step, panel, depth, self.at(sums, column), start > 0)
+        with f.when((start + depth).equals(given.depth)):
+            self.finish(row, self.least(self.height - row, self.tile_rows), sums, self.sums_stride)
+
+    def _left_rows(self, left: Value, row: Value, depth: Value) -> tuple[list[Value], int]:
+        """Return where each row of a strip starts, and the step along it."""
+        if self.spec.left == "depth":
+            rows = [self.least(row + each, self.height - 1) for each in range(self.tile_rows)]
+            return [self.at(left, each * self.given.left_row_stride) for each in rows], 1
+        strip = row // self.tile_rows % STRIPS_PER_PACK
+        with self.f.when(strip.equals(0)):
+            self._pack_left(left, row, depth)
+        packed = self.at(self.packed_left, strip * depth * PACKED_STRIP_LANES)
+        return [self.at(packed, each) for each in range(self.tile_rows)], PACKED_STRIP_LANES
+
+    def _tile(
+        self, rows: list[Value], step: int, panel: Value, depth: Value, sums: Value, resumed: Value
+    ) -> None:
+        f, across = self.f, range(VECTORS_ACROSS)
+        totals = [self.zeros(VECTORS_ACROSS) for _ in rows]
+        places = [
+            (total, self.at(sums, self.sums_stride * down + along * self.lanes))
+            for down, row in enumerate(totals)
+            for along, total in enumerate(row)
+        ]
+        with f.count_up(0, depth) as k:
+            line = self.at(panel, k * self.tile_columns)
+            right = [f.load(self.vector, self.at(line, along * self.lanes)) for along in across]
+            for row, row_totals in zip(rows, totals):
+                left = f.load(Type(self.element), self.at(row, k * step)).spread(self.lanes)
+                for total, vector in zip(row_totals, right):
+                    self.add_product(total, left, vector)
+        with f.when(resumed):
+            for total, place in places:
+                total.set(total.get() + f.load(self.vector, place))
+        for total, place in places:
+            f.store(total.get(), place)
+
+    def _load_across(
+        self, start: Value, stride: Value | None, lanes: int, mask: Value | None
+    ) -> Value:
+        """Load elements that are neighbours, or ``stride`` apart."""
+        if stride is not None:
+            start = self.at(start, self.f.lane_numbers(lanes) * stride)
+        return self.f.load(Type(self.element, lanes), start, mask)
+
+    def _pack_left(self, left: Value, row: Value, depth: Value) -> None:
+        """Lay the next few strips out as [strip][depth][row]."""
+        f, given, lanes = self.f, self.given, PACKED_STRIP_LANES
+        stride = None if self.spec.left == "rows" else given.left_row_stride
+        count = self.least(self.height - row, STRIPS_PER_PACK * self.tile_rows + lanes)
+        whole = count.equals(STRIPS_PER_PACK * self.tile_rows + lanes)
+        for condition, masked in ((whole, False), (~whole, True)):
+            with f.when(condition), f.count_up(0, depth) as k:
+                line = self.at(left, k * given.left_depth_stride + row * given.left_row_stride)
+                for strip in range(STRIPS_PER_PACK):
+                    first = strip * self.tile_rows
+                    mask = f.first_lanes(count - first, lanes) if masked else None
+                    source = self.at(line, first if stride is None else stride * first)
+                    place = self.at(self.packed_left, (depth * strip + k) * lanes)
+                    f.store(self._load_across(source, stride, lanes, mask), place)
+
+    def _pack_right(self, right: Value, depth: Value) -> None:
+        """Lay the block out as [panel][depth][column]."""
+        if self.spec.right == "depth":
+            self._pack_transposing(right, depth)
+            return
+        f, given, lanes = self.f, self.given, self.tile_columns
+        stride = None if self.spec.right == "columns" else given.right_column_stride
+
+        def copy(column: Value, mask: Value | None) -> None:
+            with f.count_up(first, self.least(first + 8, depth)) as k:
+                source = self.at(
+                    right, k * given.right_depth_stride + column * given.right_column_stride
+                )
+                place = self.at(self.packed_right, column * depth + k * lanes)
+                f.store(self._load_across(source, stride, lanes, mask), place)
+
+        with f.count_up(0, depth, 8) as first:  # A few rows at a time keeps both sides streaming.
+            f.in_vectors(0, self.width, lanes, copy)
+
+    def _pack_transposing(self, right: Value, depth: Value) -> None:
+        f, side = self.f, min(self.lanes, 32 // self.itemsize)
+        padded = (self.width + (self.tile_columns - 1)) & -self.tile_columns
+
+        def transpose(k: Value, mask: Value | None) -> None:
+            square = [f.load(Type(self.element, side), self.at(each, k), mask) for each in sources]
+            for offset, vector in enumerate(_transposed(square)):
+                place = self.at(panel, (k + offset) * self.tile_columns)
+                if mask is None:
+                    f.store(vector, place)
+                else:
+                    with f.when(k + offset < depth):
+                        f.store(vector, place)
+
+        with f.count_up(0, padded, side) as column:
+            columns = [self.least(column + each, self.width - 1) for each in range(side)]
+            sources = [self.at(right, each * self.given.right_column_stride) for each in columns]
+            within = column & (self.tile_columns - 1)
+            panel = self.at(self.packed_right, (column - within) * depth + within)
+            f.in_vectors(0, depth, side, transpose)
+
+
+def _transposed(rows: list[Value]) -> list[Value]:
+    """Transpose a square by swapping its off-diagonal blocks, at every size of block."""
+    side, rows = len(rows), list(rows)
+    block = side // 2
+    while block:
+        low = [lane + side - block if lane & block else lane for lane in range(side)]
+        high = [lane + block for lane in low]
+        for at in (each for each in range(side) if not each & block):
+            first, second = rows[at], rows[at + block]
+            rows[at], rows[at + block] = first.shuffled(second, low), first.shuffled(second, high)
+        block //= 2
+    return rows

@@ -1,0 +1,1 @@
+"""Pure functions from recorded calls to an ordered list of fused kernels. Knows no device."""

@@ -1,0 +1,89 @@
+"""The compiler's graph: primitives on immutable, row-major values, in program order.
+
+========  ===================================================================================
+op        meaning
+========  ===================================================================================
+input     a buffer that the plan is given; ``detail`` is its slot
+scalar    a Python number given at run time; ``detail`` is its slot
+size      a traced integer, in ``detail``
+constant  a number that is part of a formula, in ``detail``
+iota      each element is its own position
+empty     memory that later writes fill
+reduce    ``detail`` names the primitive; reduced dims stay, with size 1
+matmul    a batch of matrix products
+gather    operand 0 is read at its own position plus operand 1
+assign    ``base``, with operand 0 written at ``target``
+scatter   the same, at ``target`` plus operand 1; ``detail`` says whether to add
+any other an elementwise primitive, or ``copy``
+========  ===================================================================================
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from rushlight._compiler.access import Access, Shape
+from rushlight._compiler.symbols import Int, product
+from rushlight._core import dtypes
+
+IMMEDIATES = frozenset({"scalar", "size", "constant", "iota"})  # These occupy no memory.
+_NOT_MAPS = IMMEDIATES | {"input", "empty", "reduce", "matmul", "assign", "scatter"}
+
+
+@dataclass(eq=False, slots=True)
+class View:
+    """A node's elements, read as ``dtype`` over the domain ``shape``."""
+
+    node: Node
+    dtype: dtypes.dtype
+    shape: Shape
+    access: Access
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Node:
+    op: str
+    dtype: dtypes.dtype
+    shape: Shape
+    operands: tuple[View, ...] = ()
+    detail: Any = None
+    base: Node | None = None
+    target: Access | None = None
+    replaces: Node | None = None  # The value that this overwrites in the user's program.
+    position: int = 0
+
+    @property
+    def is_map(self) -> bool:
+        """Whether each element can be computed by itself, and so inside another kernel."""
+        return self.op not in _NOT_MAPS
+
+    @property
+    def nbytes(self) -> Int:
+        return product(self.shape) * self.dtype.itemsize
+
+    def __repr__(self) -> str:
+        return f"%{self.position}"
+
+
+@dataclass
+class Graph:
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[Node] = field(default_factory=list)  # Distinct, and none is an input.
+    checks: list[Node] = field(default_factory=list)  # One bool each; true means failure.
+
+    def add(self, node: Node) -> Node:
+        node.position = len(self.nodes)
+        self.nodes.append(node)
+        return node
+
+
+def live_nodes(graph: Graph) -> list[Node]:
+    """Return the nodes that an output or a check depends on."""
+    needed = {*graph.outputs, *graph.checks}
+    for node in reversed(graph.nodes):  # Users follow their inputs, so one sweep is enough.
+        if node in needed:
+            needed.update(operand.node for operand in node.operands)
+            if node.base is not None:
+                needed.add(node.base)
+    return [node for node in graph.nodes if node in needed]

@@ -1,0 +1,174 @@
+"""Traced integers, which let one plan serve many sizes.
+
+Passes compute with sizes, strides and offsets as if they were ints. The arithmetic is written down,
+and so is each comparison that a decision rested on. Together they become a ``bind`` function, which
+recomputes a plan's numbers for new sizes, or returns None if a decision no longer holds.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+Int = Any  # An int or a Symbol.
+Bind = Callable[[Sequence[int]], tuple[int, ...] | None]
+
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "{} + {}": operator.add,
+    "{} - {}": operator.sub,
+    "{} * {}": operator.mul,
+    "{} // {}": operator.floordiv,
+    "{} % {}": operator.mod,
+    "min({}, {})": min,
+    "max({}, {})": max,
+}
+
+
+class Trace:
+    """The body of a ``bind`` function, as it is being written."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.symbols: dict[str, Symbol] = {}
+        self.guards: set[str] = set()
+
+    def argument(self, position: int, hint: int) -> Symbol:
+        return self.define(f"given[{position}]", hint)
+
+    def define(self, expression: str, hint: int) -> Symbol:
+        symbol = self.symbols.get(expression)
+        if symbol is None:
+            symbol = self.symbols[expression] = Symbol(self, f"s{len(self.symbols)}", hint)
+            self.lines.append(f"{symbol} = {expression}")
+        return symbol
+
+    def guard(self, condition: str) -> None:
+        if condition not in self.guards:
+            self.guards.add(condition)
+            self.lines.append(f"if not {condition}: return None")
+
+    def compile(self, results: Sequence[Int]) -> Bind:
+        """The source is made of our own names and of integers, never of a user's text."""
+        body = [*self.lines, f"return ({''.join(f'{each}, ' for each in results)})"]
+        namespace: dict[str, Any] = {}
+        exec("def bind(given):\n " + "\n ".join(body), namespace)
+        return namespace["bind"]
+
+
+class Symbol:
+    """An integer that is known only when a plan is bound. ``hint`` is its value this time."""
+
+    __slots__ = ("trace", "name", "hint")
+
+    def __init__(self, trace: Trace, name: str, hint: int) -> None:
+        self.trace, self.name, self.hint = trace, name, hint
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __add__(self, other: Int) -> Int:
+        return self if is_constant(other, 0) else _combine("{} + {}", self, other)
+
+    def __mul__(self, other: Int) -> Int:
+        if type(other) is int and other in (0, 1):
+            return self if other else 0
+        return _combine("{} * {}", *sorted((self, other), key=repr))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __sub__(self, other: Int) -> Int:
+        return self if is_constant(other, 0) else _combine("{} - {}", self, other)
+
+    def __rsub__(self, other: Int) -> Int:
+        return _combine("{} - {}", other, self)
+
+    def __floordiv__(self, other: Int) -> Int:
+        return self if is_constant(other, 1) else _combine("{} // {}", self, other)
+
+    def __rfloordiv__(self, other: Int) -> Int:
+        return other and _combine("{} // {}", other, self)
+
+    def __mod__(self, other: Int) -> Int:
+        return 0 if is_constant(other, 1) else _combine("{} % {}", self, other)
+
+    def __rmod__(self, other: Int) -> Int:
+        return other and _combine("{} % {}", other, self)
+
+    def _decide(self, comparison: str, other: Int, outcome: bool) -> bool:
+        self.trace.guard(f"{'' if outcome else 'not '}{self} {comparison} {other}")
+        return outcome
+
+    def __eq__(self, other: Int) -> bool:
+        return self is other or self._decide("==", other, self.hint == hint(other))
+
+    def __lt__(self, other: Int) -> bool:
+        return self._decide("<", other, self.hint < hint(other))
+
+    def __le__(self, other: Int) -> bool:
+        return self._decide("<=", other, self.hint <= hint(other))
+
+    def __gt__(self, other: Int) -> bool:
+        return not self <= other
+
+    def __ge__(self, other: Int) -> bool:
+        return not self < other
+
+    def __bool__(self) -> bool:
+        return self != 0
+
+    __hash__ = object.__hash__
+
+
+def _combine(template: str, first: Int, second: Int) -> Int:
+    value = _ARITHMETIC[template](hint(first), hint(second))
+    for each in (first, second):
+        if type(each) is Symbol:
+            return each.trace.define(template.format(first, second), value)
+    return value
+
+
+def hint(value: Int) -> int:
+    """Return this time's value. Use it only for choices that are right whatever the value."""
+    return value.hint if type(value) is Symbol else value
+
+
+def is_constant(value: Int, constant: int) -> bool:
+    return type(value) is int and value == constant
+
+
+def same(first: Int, second: Int) -> bool:
+    """Whether the two are equal. Only a yes is guarded, so a no must always be safe to act on."""
+    return first is second or (hint(first) == hint(second) and first == second)
+
+
+def all_same(firsts: Sequence[Int], seconds: Sequence[Int]) -> bool:
+    if list(map(hint, firsts)) != list(map(hint, seconds)):
+        return False  # Settled before any guard is added.
+    return all(map(same, firsts, seconds))
+
+
+def at_most(first: Int, second: Int) -> bool:
+    """Whether ``first <= second``. As with ``same``, only a yes is guarded."""
+    return first is second or (hint(first) <= hint(second) and first <= second)
+
+
+def smaller(first: Int, second: Int) -> Int:
+    return first if first is second else _combine("min({}, {})", first, second)
+
+
+def larger(first: Int, second: Int) -> Int:
+    return first if first is second else _combine("max({}, {})", first, second)
+
+
+def ceil_div(dividend: Int, divisor: Int) -> Int:
+    return (dividend + (divisor - 1)) // divisor
+
+
+def round_up(value: Int, multiple: Int) -> Int:
+    return ceil_div(value, multiple) * multiple
+
+
+def product(values: Iterable[Int]) -> Int:
+    return math.prod(values)

@@ -1,0 +1,203 @@
+"""The plan cache: find or compile the program for a batch, and run it.
+
+A plan is keyed by the forms of the calls, their wiring, and which values are kept or expendable.
+Under one key there may be a few variants, each with a ``bind`` function that accepts some sizes.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import operator
+import struct
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rushlight._backends import cpu
+from rushlight._backends.threads import get_num_threads
+from rushlight._compiler import pipeline, symbols, tracing
+from rushlight._compiler.kernels import Kernel
+from rushlight._compiler.nodes import Node
+from rushlight._compiler.symbols import Int
+from rushlight._core import devices, dtypes
+from rushlight._core.counters import counts
+from rushlight._core.graph import Call, Value
+from rushlight._core.layout import Layout, packed
+from rushlight._runtime.batches import Batch
+
+_MAX_KEYS, _MAX_VARIANTS, _MAX_BINDINGS, _MAX_FORMS = 256, 8, 64, 16384
+_CONSTANTS = (0, 1)  # These lead the integers, so that whatever equals them stays a constant.
+
+
+class _Recent(OrderedDict[Any, Any]):
+    """Forgets the entry that has gone unused for longest."""
+
+    def find(self, key: object) -> Any:
+        if (found := self.get(key)) is not None:
+            self.move_to_end(key)
+        return found
+
+    def keep(self, key: object, value: Any, limit: int) -> Any:
+        self[key] = value
+        if len(self) > limit:
+            self.popitem(last=False)
+        return value
+
+
+class Plan:
+    """A compiled batch. Its table holds addresses of inputs, outputs and arena, then scalars."""
+
+    def __init__(self, batch: Batch, integers: tuple[int, ...], leaders: list[int]) -> None:
+        """Each of the ``integers`` is taken to equal, always, the one at its leader's position."""
+        trace = symbols.Trace()
+        traced = [x if x in _CONSTANTS else trace.argument(x, integers[x]) for x in leaders]
+        recording = tracing.Recording(batch.calls, batch.wiring, batch.kept, len(batch.inputs))
+        graph, scalar_types = tracing.trace(recording, traced[len(_CONSTANTS) :])
+        schedule = pipeline.schedule(graph, frozenset(batch.expendable))
+        first_output = len(batch.inputs)
+        arena = first_output + len(batch.kept)
+
+        def locate(node: Node) -> tuple[int, Int]:
+            buffer = schedule.buffers[node]
+            if buffer.input is not None:
+                return buffer.input, 0
+            return (
+                (arena, buffer.offset)
+                if buffer.output is None
+                else (first_output + buffer.output, 0)
+            )
+
+        program = cpu.lower(schedule, locate, arena + 1, get_num_threads())
+        self.libraries = program.libraries
+        self.kernel_count = sum(isinstance(step, Kernel) for step in schedule.steps)
+        self.reused_inputs = [buffer.input for buffer in schedule.outputs]
+        codes = "".join("d" if each is dtypes.float64 else "q" for each in scalar_types)
+        self.pack_table = struct.Struct(f"{arena + 1}q{codes}").pack
+        self._leaders = operator.itemgetter(*leaders)
+        self._prepare_binding(trace, program.words, [schedule.arena_bytes, program.most_pieces])
+
+    def _prepare_binding(self, trace: symbols.Trace, words: list[Int], extras: list[Int]) -> None:
+        varying = [(at, x) for at, x in enumerate(words) if type(x) is symbols.Symbol]
+        distinct = {word.name: word for _, word in varying}
+        numbers = {name: number for number, name in enumerate(distinct)}
+        self._bind = trace.compile([*distinct.values(), *extras])
+        self._template = np.array([symbols.hint(word) for word in words], np.int64)
+        self._places = np.array([at for at, _ in varying], np.intp)
+        self._picks = np.array([numbers[word.name] for _, word in varying], np.intp)
+
+    def bind(self, integers: tuple[int, ...]) -> Binding | None:
+        if self._leaders(integers) != integers or (found := self._bind(integers)) is None:
+            return None
+        words = self._template.copy()
+        words[self._places] = np.array(found, np.int64)[self._picks]
+        arena = packed(devices.CPU, dtypes.uint8, (found[-2],))
+        return Binding(self, words.tobytes(), arena, found[-1] > 1)
+
+
+class Binding(NamedTuple):
+    """A plan at particular sizes."""
+
+    plan: Plan
+    program: bytes
+    arena: Layout
+    parallel: bool
+
+
+@dataclass
+class _Variants:
+    plans: list[Plan] = field(default_factory=list)
+    leaders: Sequence[int] = ()
+
+    def bind(self, batch: Batch, integers: tuple[int, ...]) -> Binding:
+        for plan in reversed(self.plans):
+            if binding := plan.bind(integers):
+                counts["CachedCompile"] += 1
+                return binding
+        counts["UncachedCompile"] += 1
+        # Integers share a symbol only if they have been equal every time, so a coincidence, such
+        # as a length that happens to be the number of heads, costs one variant at most.
+        first: dict[tuple[int, int], int] = {}
+        pairs = enumerate(zip(self.leaders or itertools.repeat(0), integers))
+        self.leaders = leaders = [first.setdefault(pair, at) for at, pair in pairs]
+        plan = Plan(batch, integers, leaders)
+        self.plans = [*self.plans[1 - _MAX_VARIANTS :], plan]
+        binding = plan.bind(integers)
+        assert binding is not None
+        return binding
+
+
+_variants, _bindings, _forms = _Recent(), _Recent(), _Recent()
+
+
+def _describe(call: Call) -> object:
+    """Forms are interned as bare objects, which hash far faster than what they stand for."""
+    form, call.integers = tracing.describe(call)
+    call.form = _forms.find(form) or _forms.keep(form, object(), _MAX_FORMS)
+    return call.form
+
+
+def find_binding(batch: Batch) -> Binding:
+    sizes = tuple([each.layout.nbytes for each in batch.inputs])
+    structure = (batch.wiring, batch.kept, batch.expendable, get_num_threads())
+    exact = (batch.calls, sizes, structure)
+    if binding := _bindings.find(exact):
+        counts["CachedCompile"] += 1
+        return binding
+    key = (tuple([call.form or _describe(call) for call in batch.calls]), structure)
+    integers = tuple(itertools.chain(_CONSTANTS, sizes, *[call.integers for call in batch.calls]))
+    variants = _variants.find(key) or _variants.keep(key, _Variants(), _MAX_KEYS)
+    return _bindings.keep(exact, variants.bind(batch, integers), _MAX_BINDINGS)
+
+
+class Run:
+    """One execution of a plan. Making it allocates; nothing changes until ``start``."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch, self.binding = batch, find_binding(batch)
+        plan, inputs = self.binding.plan, batch.inputs
+        for each in inputs:
+            if not each.address:
+                assert each.data is not None
+                each.address = cpu.address(each.data)
+        wanted = [
+            (batch.values[at].layout, slot) for at, slot in zip(batch.kept, plan.reused_inputs)
+        ]
+        cpu.expect(
+            self.binding.arena.nbytes + sum([x.nbytes for x, slot in wanted if slot is None])
+        )
+        self.results = [
+            cpu.allocate(layout) if slot is None else _reusing(inputs[slot], layout)
+            for layout, slot in wanted
+        ]
+        self.arena = cpu.allocate(self.binding.arena)
+        addresses = [each.address for each in (*inputs, *self.results, self.arena)]
+        self.table = plan.pack_table(*addresses, *batch.scalars)
+        self.status = ctypes.c_int64(0)
+
+    def start(self) -> None:
+        counts["KernelLaunch"] += self.binding.plan.kernel_count
+        cpu.run(self.binding.program, self.table, self.binding.parallel, self.status)
+
+    @property
+    def completed(self) -> bool:
+        return self.status.value == cpu.COMPLETED
+
+    def commit(self) -> None:
+        for at, result in zip(self.batch.kept, self.results):
+            value = self.batch.values[at]
+            if value.data is None:
+                value.address, value.lease = result.address, result.lease
+                value.data = result.data
+
+
+def _reusing(old: Value, layout: Layout) -> Value:
+    data = old.data
+    if old.layout is not layout:
+        data = np.ndarray(layout.shape, layout.dtype._numpy, data)
+    value = Value(layout, data)
+    value.address, value.lease = old.address, old.lease
+    return value

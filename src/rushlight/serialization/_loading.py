@@ -75,12 +75,29 @@ def load(
             if start.startswith(b"PK\x03\x04"):
                 return _load_zip(file, unpickle, map_location)
             if _LEGACY_MAGIC in start:
-                return _load_legacy(file, unpickle, map_location)
-        except (zipfile.BadZipFile, EOFError, struct.error) as error:
+                return _load_legacy(_WholeReads(file), unpickle, map_location)
+        except (zipfile.BadZipFile, EOFError) as error:
             raise RuntimeError(f"load: {what} is truncated or damaged: {error}") from None
         raise pickle.UnpicklingError(
             f"load: {what} is not a checkpoint written by save(); it starts with {start!r}"
         )
+
+
+class _WholeReads:
+    """Raises EOFError where a file would return less than was asked for."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.seek = file.seek
+
+    def read(self, size: int) -> bytes:
+        if len(data := self._file.read(size)) < size:
+            raise EOFError("it ends too early")
+        return data
+
+    def readline(self) -> bytes:
+        line = self._file.readline()
+        return line if line.endswith(b"\n") else line + self.read(1)
 
 
 def _load_zip(file: IO[bytes], unpickle: Callable[..., Any], map_location: Any) -> Any:
@@ -105,14 +122,14 @@ def _load_zip(file: IO[bytes], unpickle: Callable[..., Any], map_location: Any) 
                 found[key], elements = _allocate(dtype, count, location, map_location)
                 if elements is not None:
                     with archive.open(info) as member:
-                        _fill(elements, member)
+                        _fill(elements, _WholeReads(member))
                 found[key] = _mapped(found[key], location, map_location)
             return found[key]
 
         return unpickle(io.BytesIO(archive.read(records["data.pkl"])), find_storage)
 
 
-def _load_legacy(file: IO[bytes], unpickle: Callable[..., Any], map_location: Any) -> Any:
+def _load_legacy(file: _WholeReads, unpickle: Callable[..., Any], map_location: Any) -> Any:
     found: dict[str, tuple[SavedStorage, np.ndarray | None]] = {}
 
     def find_storage(
@@ -196,13 +213,10 @@ def _usable(location: str) -> devices.device:
         ) from None
 
 
-def _fill(elements: np.ndarray, file: IO[bytes]) -> None:
-    rest = elements.view(np.uint8).data
-    while rest:
-        if not (piece := file.read(min(len(rest), _CHUNK))):
-            raise EOFError("it ends in the middle of a tensor")
-        rest[: len(piece)] = piece
-        rest = rest[len(piece) :]
+def _fill(elements: np.ndarray, file: _WholeReads) -> None:
+    memory = elements.view(np.uint8).data
+    for start in range(0, len(memory), _CHUNK):
+        memory[start : start + _CHUNK] = file.read(min(len(memory) - start, _CHUNK))
 
 
 class _Unpickler(pickle.Unpickler):

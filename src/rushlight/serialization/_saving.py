@@ -108,7 +108,7 @@ class _Pickler(pickle._Pickler):
             return NotImplemented
         state = obj.__getstate__()
         if isinstance(obj, Parameter):
-            arguments = (detached(obj), requires_grad(obj), collections.OrderedDict[int, Any]())
+            arguments: Any = (detached(obj), requires_grad(obj), collections.OrderedDict())
             if state is None:
                 return _rebuilder("parameter"), arguments
             return _rebuilder("parameter_with_state"), (*arguments, state)
@@ -185,9 +185,8 @@ def _write_legacy(file: IO[bytes], pickled: bytes, keys: dict[Storage, str]) -> 
 def _replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Yield a new file that takes the place of ``path`` if the block succeeds."""
     if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
-        with open(
-            path, "wb"
-        ) as file:  # A pipe or a device; for anything else, open() says why not.
+        # A pipe or a device cannot be replaced. For anything else, open() says what is wrong.
+        with open(path, "wb") as file:
             yield file
         return
     target = os.path.realpath(path)

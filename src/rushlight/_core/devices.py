@@ -19,7 +19,8 @@ class device:
 
     def __init__(self, type: str | int | device, index: int | None = None) -> None:
         if isinstance(type, int):
-            type, index = "cuda", type
+            index = type
+            type = "cuda"
         if not isinstance(type, (str, device)):
             raise TypeError(f"a device is named by a string, not by {type!r}")
         match = re.fullmatch(r"([a-z]+)(?::(\d+))?", str(type))

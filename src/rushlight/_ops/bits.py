@@ -9,6 +9,8 @@ from rushlight._ops.elementwise import (
     Promotion,
     pointwise,
 )
+from rushlight._ops.table import method
+from rushlight._tensor.tensor import Tensor
 
 _INTEGERS = Promotion((dtypes.INTEGER,))
 
@@ -31,10 +33,17 @@ def bitwise_xor(input: Array, other: Array) -> Array:
     return input ^ other
 
 
-@pointwise(BITS, inplace=True, operator="invert")
+@pointwise(BITS, inplace=True)
 def bitwise_not(input: Array) -> Array:
     """Return ``~input``."""
     return ~input
+
+
+@method
+def __invert__(self: Tensor) -> Tensor:
+    if self._layout.dtype._kind not in BITS.accepts:
+        raise TypeError(f"~ needs an integer or bool tensor, not {self.dtype}")
+    return bitwise_not(self)
 
 
 @pointwise(_INTEGERS, inplace=True, operator="lshift")

@@ -172,7 +172,8 @@ def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     if isinstance(value, Tensor):
         if value.ndim:
             raise RuntimeError(f"masked_fill: value must be 0-d, but has {value.ndim} dims")
-        return _where(mask, value.to(dtype), input).contiguous()
+        if dtype.is_complex or not value.dtype.is_complex:
+            return _where(mask, value.to(dtype), input).contiguous()
     value = elementwise.as_number("masked_fill", value)
     elementwise.check_fits("masked_fill", value, dtype)
     convert: Any = (bool, int, float, complex)[dtype._kind]

@@ -15,7 +15,7 @@ from rushlight._tensor.tensor import Tensor
 
 
 def _ordered(name: str, input: Tensor) -> dtypes.dtype:
-    elementwise.check_kind(name, input._layout.dtype, elementwise.ORDERED.accepts, RuntimeError)
+    elementwise.check_kind(name, input._layout.dtype, elementwise.ORDERED.accepts)
     return input._layout.dtype
 
 
@@ -102,6 +102,8 @@ def _extreme(input: Tensor, find: Any) -> Tensor:
 
 
 def _extreme_of(input: Tensor, dim: Any, keepdim: bool, find: Any, locate: Any) -> Any:
+    if dim is not None and input.dtype.is_complex:
+        raise RuntimeError("max or min: complex numbers have no order")
     dtype = _ordered("max or min", input)
     if dim is None:
         return _extreme(input, find)

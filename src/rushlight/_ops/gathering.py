@@ -153,14 +153,13 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 
 def _slice_index(
-    name: str, input: Tensor, dim: int, index: Tensor, wraps: bool = False
+    name: str, input: Tensor, dim: int, index: Tensor, error: type[Exception], wraps: bool = False
 ) -> tuple[Tensor, Axes, Shape]:
     """Check an index that names whole slices along ``dim``; return the slices' shape too."""
     _check_index_type(name, index)
     if index.ndim > 1:
         raise IndexError(f"{name}: the index must be a vector, but has {index.ndim} dims")
     shape, count = input._layout.shape, index.numel()
-    error = RuntimeError if name == "index_add" else IndexError
     places = checks.in_range(name, index, shape[dim], wraps=wraps, error=error)
     places = places.reshape([count] + [1] * (len(shape) - dim - 1))
     return places, _all_but(dim, len(shape)), (*shape[:dim], count, *shape[dim + 1 :])
@@ -170,7 +169,8 @@ def _slice_index(
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """Return the slices along ``dim`` that ``index`` names."""
     dim, source = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
-    places, axes, shape = _slice_index("index_select", source, dim, index)
+    error = RuntimeError if dim == 1 or not source.shape[dim] else IndexError  # As in PyTorch.
+    places, axes, shape = _slice_index("index_select", source, dim, index, error)
     result = _take(source, [places], axes, shape)
     return result if input.ndim else standalone(result.view(()))
 
@@ -179,7 +179,9 @@ def _put_slices(
     name: str, input: Tensor, dim: int, index: Tensor, source: Any, add: bool
 ) -> Tensor:
     dim, target = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
-    places, axes, shape = _slice_index(name, target, dim, index)
+    places, axes, shape = _slice_index(
+        name, target, dim, index, RuntimeError if add else IndexError
+    )
     source = _one_or_more_dims(source)
     if (source.shape, source.dtype) != (shape, input.dtype):
         raise RuntimeError(
@@ -214,11 +216,10 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
     dim, target = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
     # Through a mask, a slice that is named twice adds to the gradient of ``value`` once.
     mask = target.new_zeros(target.shape[dim], dtype=dtypes.bool_)
-    places, axes, shape = _slice_index("index_fill", mask, 0, index, wraps=True)
+    places, axes, shape = _slice_index("index_fill", mask, 0, index, IndexError, wraps=True)
     mask = _put(mask, [places], axes, mask.new_ones(shape), False)
-    return input.masked_fill(
-        mask.view((len(mask), *[1] * (input.ndim - dim - 1))[: input.ndim]), value
-    )
+    aligned = (len(mask), *[1] * (input.ndim - dim - 1)) if input.ndim else ()
+    return input.clone().masked_fill_(mask.view(aligned), value)
 
 
 @op()

@@ -19,7 +19,8 @@ from rushlight._tensor.tensor import Tensor
 
 
 def _along_dim(input: Layout, *, dim: int, dtype: dtypes.dtype) -> Signature:
-    elementwise.check_kind("softmax", dtype, (dtypes.FLOAT,))
+    error = RuntimeError if dtype.is_complex else elementwise.UnsupportedDtypeError
+    elementwise.check_kind("softmax", dtype, (dtypes.FLOAT,), error)
     dims = (wrap_dim(dim, input.rank),)[: input.rank]
     return Signature(input.shape, dtype, [dtype], options={"dims": dims})
 
@@ -85,9 +86,12 @@ def _layer_norm(x: Array, weight: Array, bias: Array, eps: Array, *, dims: Shape
 
 
 def _layer_norm_grads(
-    grad: Tensor, input: Tensor, weight: Tensor | None, eps: float, count: int
+    grad: Tensor, input: Tensor, weight: Tensor | None, bias: Any, eps: float, count: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The statistics are computed again: the row is in cache, and nothing more need be saved."""
+    """The statistics are computed again: the row is in cache, and nothing more need be saved.
+
+    ``bias`` is named only so that changing it before the backward pass raises, as in PyTorch.
+    """
     dims, grad, input = tuple(range(-count, 0)), _wide(grad), _wide(input)
     centred = input - input.mean(dims, True)
     scale = ((centred * centred).mean(dims, True) + eps).rsqrt()

@@ -117,7 +117,8 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     if not target:
         return sum__(input)
     dims = tuple(at for at, (want, have) in enumerate(zip(padded, shape)) if want != have)
-    return (sum__(input, dims, True) if dims else input).reshape(target)
+    summed = sum__(input, dims, True) if dims else input
+    return summed if len(target) == len(shape) else summed.reshape(target)
 
 
 @reduction()

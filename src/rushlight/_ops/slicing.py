@@ -11,6 +11,7 @@ from rushlight._core.memo import memoized
 from rushlight._core.shapes import Shape, integers, wrap_dim, wrap_dims
 from rushlight._ops.copies import cat
 from rushlight._ops.table import op
+from rushlight._tensor import tape
 from rushlight._tensor.tape import view_of
 from rushlight._tensor.tensor import Tensor
 
@@ -101,9 +102,16 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     return _index(input, (_WHOLE,) * dim + ((start, start + length, None),))
 
 
-@op(grads={"input": lambda grad, dim: cat(grad, dim)})
+@op(grads={"input": lambda grad, dim: cat(grad, dim)}, history="Split")
 def _split(input: Tensor, lengths: Shape, dim: int) -> tuple[Tensor, ...]:
-    return tuple([view_of(input, part) for part in _split_layouts(input._layout, lengths, dim)])
+    return _several([view_of(input, part) for part in _split_layouts(input._layout, lengths, dim)])
+
+
+def _several(views: list[Tensor]) -> tuple[Tensor, ...]:
+    if tape.mode.enabled:  # Otherwise they are restricted already.
+        for each in views:
+            each._restriction = tape.ONE_OF_SEVERAL
+    return tuple(views)
 
 
 @memoized
@@ -150,7 +158,7 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Return every slice along ``dim``, without that dim."""
     dim = _existing_dim("unbind", input, dim, IndexError)
     lead = (_WHOLE,) * dim
-    return tuple([_index(input, (*lead, at)) for at in range(input._layout.shape[dim])])
+    return _several([_index(input, (*lead, at)) for at in range(input._layout.shape[dim])])
 
 
 @op(

@@ -265,7 +265,7 @@ def _resize_out(name: str, target: Tensor, result: Tensor) -> None:
 
 
 def _add_operators(operator: str, function: Function, in_place: Function | None) -> None:
-    if operator in ("neg", "pos", "abs", "invert"):
+    if operator in ("neg", "pos", "abs"):
         setattr(Tensor, f"__{operator}__", function)
         return
     setattr(Tensor, f"__{operator}__", binary_operator(function))
@@ -282,7 +282,9 @@ def binary_operator(function: Function) -> Function:
         if isinstance(other, _OPERAND_TYPES):
             return function(self, other)
         if isinstance(other, np.ndarray):
-            return function(self, host.adopt(np.array(other)))
+            # PyTorch leaves such a pair to NumPy, whose promotion is more generous.
+            ours = dtypes.widened(self.dtype) if self.dtype is dtypes.bfloat16 else self.dtype
+            return function(self, host.adopt(np.array(other, np.result_type(ours._numpy, other))))
         return NotImplemented
 
     return operator

@@ -102,6 +102,8 @@ class StridedBackward(GradFn):
 
 def edge_of(tensor: Tensor) -> Edge | None:
     """Return where the gradient of ``tensor`` goes, if anywhere."""
+    if tensor._restriction and tensor._made_at not in (None, tensor._version):
+        raise _outdated(tensor)
     if (grad_fn := current_grad_fn(tensor)) is not None:
         return grad_fn, tensor._output
     if not tensor._tracked:
@@ -117,12 +119,16 @@ def current_grad_fn(tensor: Tensor) -> GradFn | None:
     base = tensor._base
     if base is not None and base._grad_fn is not tensor._base_fn and base._grad_fn is not None:
         if tensor._restriction:
-            raise RuntimeError(
-                f"this view {tensor._restriction}, and its base has since been modified in-place; "
-                "clone() the view first"
-            )
+            raise _outdated(tensor)
         attach(tensor, StridedBackward(tensor, base))
     return tensor._grad_fn
+
+
+def _outdated(view: Tensor) -> RuntimeError:
+    return RuntimeError(
+        f"this view {view._restriction}, and its base has since been modified in-place; "
+        "clone() the view first"
+    )
 
 
 def attach(tensor: Tensor, grad_fn: GradFn, output: int = 0) -> None:
@@ -149,8 +155,9 @@ def view_of(tensor: Tensor, layout: Layout) -> Tensor:
     """Return a view of ``tensor``. The caller gives it a history."""
     view = on_storage(tensor._storage, layout)
     base = view._base = tensor if tensor._base is None else tensor._base
-    if base._grad_fn is not None:
+    if base._tracked:
         view._base_fn = base._grad_fn
+        view._made_at = (tensor._counter or tensor._storage).version
     if tensor._counter is not None:
         view._counter = tensor._counter
     if tensor._restriction:

@@ -43,6 +43,7 @@ class Tensor:
     _output = 0  # Which of grad_fn's outputs this is.
     _base_fn: Any = None  # The base's grad_fn when this view's own was made.
     _restriction = ""  # Why autograd cannot follow a write to this view.
+    _made_at: int | None = None  # The version when this view of a tracked tensor was made.
     _grad: Tensor | None = None
     _accumulator: Any = None  # A weak reference to a leaf's node.
     _hooks: Any = None

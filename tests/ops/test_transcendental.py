@@ -1,0 +1,29 @@
+import pytest
+from differential import check_line, check_line_raises
+
+VALID = [
+    "x = tensor([-inf, -2, -0.5, 0, 0.5, 1, 9, inf, nan]); x.exp(), x.exp2(), x.expm1()",
+    "x = tensor([-inf, -2, -0.5, 0, 0.5, 1, 9, inf, nan]); x.log(), x.log1p(), x.log2()",
+    "x = tensor([-inf, -2, -0.5, 0, 0.5, 1, 9, inf, nan]); x.log10(), x.sin(), x.cos()",
+    "x = tensor([-inf, -2, -0.5, 0, 0.5, 1, 9, inf, nan]); x.tan(), x.asin(), x.acos()",
+    "x = tensor([-inf, -2, -0.5, 0, 0.5, 1, 9, inf, nan]); x.atan(), x.sinh(), x.cosh()",
+    "x = tensor([-inf, -2, -0.5, 0, 0.5, 1, 9, inf, nan]); x.tanh(), x.asinh(), x.acosh()",
+    "x = tensor([-inf, -2, -0.5, 0, 0.5, 1, 9, inf, nan]); x.atanh(), x.erf(), x.erfc()",
+    "ints.sigmoid(), mask.exp(), complexes.log(), complexes.tanh()",
+    "matrix.atan2(-matrix), matrix.hypot(matrix[0]), matrix.logaddexp(tensor(-inf))",
+]
+INVALID = [
+    "complexes.erf()",
+    "matrix.hypot(1)",
+]
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize("line", VALID)
+def test_result_is_pytorchs(line):
+    check_line(line)
+
+
+@pytest.mark.parametrize("line", INVALID)
+def test_error_is_pytorchs(line):
+    check_line_raises(line)

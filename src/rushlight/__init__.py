@@ -88,7 +88,15 @@ _SUBMODULES = (
     "backends",
     "compiler",
 )
-_DEFERRED = {"save": "serialization", "load": "serialization", "compile": "compiler"}
+_DEFERRED = {
+    "save": "serialization",
+    "load": "serialization",
+    "compile": "compiler",
+    "set_float32_matmul_precision": "backends._switches",
+    "get_float32_matmul_precision": "backends._switches",
+    "use_deterministic_algorithms": "backends._switches",
+    "are_deterministic_algorithms_enabled": "backends._switches",
+}
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -263,4 +263,4 @@ class _SafeUnpickler(pickle._Unpickler):
             )
         super().load_build()  # type: ignore[misc]
 
-    dispatch = _Opcodes(pickle._Unpickler.dispatch | {pickle.BUILD[0]: load_build})  # type: ignore
+    dispatch = _Opcodes(pickle._Unpickler.dispatch | {pickle.BUILD[0]: load_build})

@@ -154,7 +154,7 @@ def _write_zip(file: IO[bytes], pickled: bytes, keys: dict[Storage, str]) -> Non
 
         def add(name: str, contents: Any) -> None:
             info = zipfile.ZipInfo(f"archive/{name}")
-            large = len(contents) >= zipfile.ZIP64_LIMIT  # type: ignore[attr-defined]
+            large = len(contents) >= zipfile.ZIP64_LIMIT
             # The fixed header, the name, the padding field's own header, and a Zip64 field.
             header = 30 + len(info.filename) + 4 + 20 * large
             padding = -(stream.position + header) % _ALIGNMENT

@@ -1,6 +1,6 @@
 """Datasets, the order in which they are read, and the loader that batches them."""
 
-from rushlight.utils.data._collate import default_collate, default_convert
+from rushlight.utils.data._utils.collate import default_collate, default_convert
 from rushlight.utils.data._worker import get_worker_info
 from rushlight.utils.data.dataloader import DataLoader
 from rushlight.utils.data.dataset import (

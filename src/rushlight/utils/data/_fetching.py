@@ -32,7 +32,7 @@ class Fetcher:
         )
 
     def _take(self, count: int) -> list[Any]:
-        # Not islice: it would call __iter__ again, which rewinds a dataset that is its own iterator.
+        # islice would call __iter__ again, which rewinds a dataset that is its own iterator.
         samples = list(map(next, itertools.repeat(self._stream, count)))
         if len(samples) < count:
             self._stream = iter(())

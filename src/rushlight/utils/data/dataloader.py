@@ -10,9 +10,9 @@ from typing import Any, Generic, TypeVar
 
 import rushlight as rl
 from rushlight.utils.data import _worker
-from rushlight.utils.data._collate import default_collate, default_convert
 from rushlight.utils.data._fetching import Fetcher
 from rushlight.utils.data._pool import Pool
+from rushlight.utils.data._utils.collate import default_collate, default_convert
 from rushlight.utils.data._worker import get_worker_info
 from rushlight.utils.data.dataset import Dataset, IterableDataset
 from rushlight.utils.data.sampler import (

@@ -61,7 +61,7 @@ def _matches(sample: Any, first: np.ndarray) -> bool:
 
 
 def _like(model: Any, contents: Any) -> Any:
-    """Return a dict's or a list's contents in a container like ``model``, where that can be made."""
+    """Return a dict's or a list's contents in a container like ``model``, if possible."""
     if isinstance(model, tuple):  # Plain tuples become lists, as in PyTorch.
         return type(model)(*contents) if hasattr(model, "_fields") else contents
     try:

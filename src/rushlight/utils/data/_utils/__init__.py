@@ -1,0 +1,1 @@
+"""Private, but many scripts import ``default_collate`` by this path."""

@@ -178,7 +178,16 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return _softplus(input, beta=beta, threshold=threshold)
 
 
-@pointwise(FLOATS, grads={"input": lambda grad, input, slope: where(input > 0, grad, grad * slope)})
+def _leaky_relu_grad(grad: Tensor, input: Tensor, slope: float) -> Tensor:
+    return _leaky_relu_backward(grad, input, slope=slope)
+
+
+@pointwise(FLOATS, grads={"upstream": _leaky_relu_grad, "input": _flat})
+def _leaky_relu_backward(upstream: Array, input: Array, *, slope: Array) -> Array:
+    return prims.where(input > 0, upstream, upstream * slope)
+
+
+@pointwise(FLOATS, grads={"input": _leaky_relu_grad})
 def _leaky_relu(input: Array, *, slope: Array) -> Array:
     return prims.where(input > 0, input, input * slope)
 
@@ -234,7 +243,12 @@ def selu(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 def _hardtanh_grad(grad: Tensor, input: Tensor, low: float, high: float) -> Tensor:
-    return where((input <= low) | (input >= high), 0, grad)
+    return _hardtanh_backward(grad, input, low=low, high=high)
+
+
+@pointwise(FLOATS, grads={"upstream": _hardtanh_grad, "input": _flat})
+def _hardtanh_backward(upstream: Array, input: Array, *, low: Array, high: Array) -> Array:
+    return prims.where((input <= low) | (input >= high), 0, upstream)
 
 
 @pointwise(REALS, grads={"input": _hardtanh_grad})
@@ -266,7 +280,7 @@ def _ramp(x: Array) -> Array:
     return prims.where(x < -3, 0, prims.where(x > 3, 6, x + 3))
 
 
-@pointwise(FLOATS, grads={"input": lambda grad, input: where(input.abs() < 3, grad / 6, 0)})
+@pointwise(FLOATS, grads={"input": lambda grad, input: _hardtanh_grad(grad / 6, input, -3, 3)})
 def _hardsigmoid(input: Array) -> Array:
     return _ramp(input) / 6
 

@@ -65,18 +65,22 @@ def _nll_backward(values: Array, labels: Array, ignored: Array, *, dim: int, sha
     return prims.where(_is_label(shape, labels, ignored, dim), -values, 0)
 
 
-@op(
-    grads={
-        "input": lambda grad, labels, ignored, dim, input_shape: _nll_placed(
-            grad, labels, ignored, dim, input_shape
-        )
-    }
-)
+def _picked_grad(
+    grad: Tensor, labels: Tensor, ignored: int, dim: int, input_shape: Shape
+) -> Tensor:
+    return _nll_placed(grad, labels, ignored, dim, input_shape)
+
+
+def _placed_grad(grad: Tensor, labels: Tensor, ignored: int, dim: int) -> Tensor:
+    return _nll_picked(grad, labels, ignored, dim)
+
+
+@op(grads={"input": _picked_grad})
 def _nll_picked(input: Tensor, labels: Tensor, ignored: int, dim: int) -> Tensor:
     return _nll(input, labels, ignored, dim=dim)
 
 
-@op(grads={"values": lambda grad, labels, ignored, dim: _nll_picked(grad, labels, ignored, dim)})
+@op(grads={"values": _placed_grad})
 def _nll_placed(values: Tensor, labels: Tensor, ignored: int, dim: int, shape: Shape) -> Tensor:
     return _nll_backward(values, labels, ignored, dim=dim, shape=shape)
 

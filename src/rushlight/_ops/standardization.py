@@ -12,16 +12,11 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, broadcast, integers
 from rushlight._ops.elementwise import check_kind
-from rushlight._ops.normalization import layer_norm
+from rushlight._ops.normalization import _wide, layer_norm
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
 from rushlight._tensor import tape
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
-
-
-def _wide(tensor: Tensor) -> Tensor:
-    """Norms made of several ops compute half types in float32, as one op would."""
-    return tensor.float() if tensor._layout.dtype.itemsize == 2 else tensor
 
 
 def _rms_rule(input: Layout, weight: Operand, eps: Operand, *, count: int) -> Signature:
@@ -138,6 +133,8 @@ def batch_norm(
         raise ValueError(f"batch_norm: eps must be positive, not {eps}")
     wide = _wide(input)
     if training:
+        if (running_mean is None) != (running_var is None):
+            raise ValueError("batch_norm: give both running_mean and running_var, or neither")
         dims = (0, *range(2, input.ndim))
         count = math.prod(input.shape[dim] for dim in dims)
         if count == 1:

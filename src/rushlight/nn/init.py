@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from rushlight._ops.factories import eye
@@ -17,6 +18,7 @@ __all__ = [
     "kaiming_uniform_",
     "normal_",
     "ones_",
+    "trunc_normal_",
     "uniform_",
     "xavier_normal_",
     "xavier_uniform_",
@@ -69,6 +71,47 @@ def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Any = No
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Any = None) -> Tensor:
     with no_grad():
         return tensor.normal_(mean, std, generator=generator)
+
+
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Any = None,
+) -> Tensor:
+    """Draw from the part of a normal distribution between ``a`` and ``b``, by rejection."""
+    if not (a <= b and std > 0):
+        raise ValueError(f"trunc_normal_: needs a <= b and std > 0, but {a=}, {b=} and {std=}")
+    if tensor.is_meta:
+        return tensor
+    low, high = ((end - mean) / std for end in (a, b))
+    peak = min(max(low, 0), high)  # Where the density is highest, in standard units.
+
+    def from_normal() -> tuple[Tensor, Tensor]:
+        draws = normal_(tensor.new_empty(tensor.shape), mean, std, generator)
+        return draws, (draws < a) | (draws > b)
+
+    def from_uniform() -> tuple[Tensor, Tensor]:
+        draws = uniform_(tensor.new_empty(tensor.shape), a, b, generator)
+        log_chance = -0.5 * ((draws - mean) / std) ** 2 + 0.5 * peak**2
+        return draws, uniform_(
+            tensor.new_empty(tensor.shape), generator=generator
+        ).log() > log_chance
+
+    # Normal proposals are mostly wasted when the range holds little of the distribution.
+    mass = (math.erf(high / math.sqrt(2)) - math.erf(low / math.sqrt(2))) / 2
+    with no_grad():
+        return tensor.copy_(_accepted(from_normal if mass > 0.3 else from_uniform))
+
+
+def _accepted(propose: Callable[[], tuple[Tensor, Tensor]]) -> Tensor:
+    values, rejected = propose()
+    while rejected.any():
+        draws, again = propose()
+        values, rejected = draws.where(rejected, values), rejected & again
+    return values
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:

@@ -68,7 +68,7 @@ def _load_subtree(
 
 def load_tensor(module: Any, name: str, key: str, source: Any, assign: bool) -> str | None:
     """Load one entry, or return why it does not fit."""
-    target = own_tensors(module)[name]
+    target = (module._parameters if name in module._parameters else module._buffers)[name]
     if not isinstance(source, Tensor):
         return f"{key} must be a Tensor, not {type(source).__name__}."
     if not target.ndim and source.shape == (1,):

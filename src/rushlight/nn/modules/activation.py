@@ -1,4 +1,4 @@
-"""Activation functions as modules."""
+"""Activation functions as modules, and attention, which PyTorch also keeps here."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from rushlight._ops import activations
 from rushlight._ops.factories import empty
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn import functional, init
+from rushlight.nn.modules._attention import MultiheadAttention
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
@@ -24,6 +25,7 @@ __all__ = [
     "LogSigmoid",
     "LogSoftmax",
     "Mish",
+    "MultiheadAttention",
     "PReLU",
     "ReLU",
     "ReLU6",

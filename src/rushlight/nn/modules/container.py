@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from rushlight._tensor.tensor import Tensor
@@ -79,7 +79,7 @@ class Sequential(_ModuleSequence):
         super().__init__()
         named = len(args) == 1 and isinstance(args[0], OrderedDict)
         for name, module in args[0].items() if named else enumerate(args):
-            self.add_module(name if named else str(name), module)
+            self.add_module(str(name), module)
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
@@ -179,10 +179,10 @@ def _as_parameter(value: Any) -> Any:
     return Parameter(value) if plain else value
 
 
-def _describe(value: Any) -> str:
+def _describe(value: Any, kind: Callable[[Tensor], object]) -> str:
     if not isinstance(value, Tensor):
         return f"Object of type: {type(value).__name__}"
-    return f"Parameter containing: [{value.dtype} of size {'x'.join(map(str, value.shape))}]"
+    return f"Parameter containing: [{kind(value)} of size {'x'.join(map(str, value.shape))}]"
 
 
 class ParameterList(Module):
@@ -222,7 +222,8 @@ class ParameterList(Module):
     __iadd__ = extend
 
     def extra_repr(self) -> str:
-        return "\n".join(f"  ({at}): {_describe(value)}" for at, value in enumerate(self))
+        kind = operator.attrgetter("dtype")
+        return "\n".join(f"  ({at}): {_describe(value, kind)}" for at, value in enumerate(self))
 
 
 class ParameterDict(Module):
@@ -284,4 +285,5 @@ class ParameterDict(Module):
             self[key] = entries[key]
 
     def extra_repr(self) -> str:
-        return "\n".join(f"  ({key}): {_describe(value)}" for key, value in self.items())
+        kind = operator.methodcaller("type")
+        return "\n".join(f"  ({key}): {_describe(value, kind)}" for key, value in self.items())

@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from . import operands
-from .bounds import FLOAT32_ERROR, Effect, drift, is_whole, magnitude, repeats, sum_rounding
+from .bounds import FLOAT32_ERROR, ULPS, Effect, drift, is_whole, magnitude, repeats, sum_rounding
 from .operands import HALVES, dtype_name, has_dims, is_float, is_number, partner, scalar
 from .writer import DTYPES, MOST_ELEMENTS, Unsuitable, Writer
 
@@ -234,10 +234,11 @@ def softmax(w):
     dim = w.dim(x)
     count = w[x].shape[dim] if w[x].ndim else 1
     name = w.one_of("softmax", "softmax", "log_softmax")
-    fan = count + 1 if name == "log_softmax" else 2
-    # Subtracting the row's maximum rounds at the size of the inputs.
-    rounds = drift(count) + magnitude(w[x])
-    effect = Effect((2,), rounds, curve=2, fan=fan * rounds, whole=False)
+    # Along any dim but the last, PyTorch adds one by one, and the errors of equal terms pile up.
+    summing = drift(count) if dim in (-1, w[x].ndim - 1) else max(1, count / (2 * ULPS))
+    relative = summing + magnitude(w[x])  # Subtracting the maximum rounds at the inputs' size.
+    scale, fan = (magnitude(w[x].detach().softmax(dim)), 2) if name == "softmax" else (1, count + 1)
+    effect = Effect((2 * scale,), relative * scale, curve=2, fan=fan * relative, whole=False)
     w.define(f"{x}.{name}({dim})", [x], effect)
 
 

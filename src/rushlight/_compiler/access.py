@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rushlight._compiler.symbols import Int, all_same, at_most, hint, is_constant, same
+from rushlight._compiler.symbols import Int, all_same, at_most, hint, is_constant, same, smaller
 
 Shape = tuple[Int, ...]
 
@@ -51,7 +51,8 @@ def are_disjoint(first: Access, second: Access, domain: Shape) -> bool:
     def end(access: Access) -> Int:
         return access.offset + 1 + sum((n - 1) * step for n, step in zip(domain, access.strides))
 
-    return at_most(end(first), second.offset) or at_most(end(second), first.offset)
+    # One guard serves for both orders.
+    return at_most(smaller(end(first) - second.offset, end(second) - first.offset), 0)
 
 
 @dataclass(slots=True)

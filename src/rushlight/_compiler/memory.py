@@ -34,6 +34,7 @@ class Schedule:
     buffers: dict[Node, Buffer]
     outputs: list[Buffer]
     arena_bytes: Int
+    copies: int  # How many partial writes must first copy their whole base.
 
 
 def plan_memory(kernels: list[Kernel], graph: Graph, expendable: Collection[int]) -> Schedule:
@@ -46,7 +47,9 @@ def plan_memory(kernels: list[Kernel], graph: Graph, expendable: Collection[int]
         buffer.output = slot
     distinct = dict.fromkeys(planner.buffers.values())
     temporaries = [each for each in distinct if each.input is None and each.output is None]
-    return Schedule(planner.steps, planner.buffers, outputs, _pack_arena(temporaries))
+    return Schedule(
+        planner.steps, planner.buffers, outputs, _pack_arena(temporaries), planner.copies
+    )
 
 
 class _Planner:
@@ -54,6 +57,7 @@ class _Planner:
         self.last_read = {node: at for at, kernel in enumerate(kernels) for node in kernel.read}
         self.unchecked = set(graph.checks)
         self.steps: list[Kernel | Node] = []
+        self.copies = 0
         inputs = [node for node in graph.nodes if node.op == "input"]
         self.buffers = {node: Buffer(node.nbytes, 0, 0, input=node.detail) for node in inputs}
         # Nodes whose buffers may not be taken over, or already have been.
@@ -80,6 +84,7 @@ class _Planner:
             return self.buffers[old]
         if node.base is not None and node.base.op != "empty":
             self.steps.append(copy_kernel(node.base, node))
+            self.copies += 1
         return Buffer(node.nbytes, index, index)
 
     def _is_free(self, node: Node, index: int) -> bool:
@@ -88,7 +93,7 @@ class _Planner:
         return self.buffers[node].input is None or not self.unchecked
 
     def _replaced(self, kernel: Kernel, write: Instruction) -> Node | None:
-        """Return the stored value that a whole write replaces, if the kernel could work in place."""
+        """Return the stored value that a whole write replaces, if it could be done in place."""
         old = write.node.replaces
         while old is not None and old not in self.buffers:
             old = old.replaces

@@ -52,7 +52,7 @@ def _scalar_dtype(number_type: type, cast: dtypes.dtype) -> dtypes.dtype:
 
 
 def trace(recording: Recording, integers: Sequence[Int]) -> tuple[Graph, list[dtypes.dtype]]:
-    """Return the graph and its scalars' dtypes. ``integers`` starts with the inputs' byte counts."""
+    """Return the graph and its scalars' dtypes. ``integers`` starts with the inputs' bytes."""
     reader = _Reader(recording, iter(integers))
     for call in recording.calls:
         reader.made.append(reader.run(call))

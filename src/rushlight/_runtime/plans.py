@@ -29,7 +29,7 @@ from rushlight._core.graph import Call, Value
 from rushlight._core.layout import Layout, packed
 from rushlight._runtime.batches import Batch
 
-_MAX_KEYS, _MAX_VARIANTS, _MAX_BINDINGS, _MAX_FORMS = 256, 8, 64, 16384
+_MAX_KEYS, _MAX_VARIANTS, _MAX_BINDINGS, _MAX_FORMS = 256, 16, 64, 16384
 _CONSTANTS = (0, 1)  # These lead the integers, so that whatever equals them stays a constant.
 
 
@@ -74,6 +74,7 @@ class Plan:
         program = cpu.lower(schedule, locate, arena + 1, get_num_threads())
         self.libraries = program.libraries
         self.kernel_count = sum(isinstance(step, Kernel) for step in schedule.steps)
+        self.copies = schedule.copies
         self.reused_inputs = [buffer.input for buffer in schedule.outputs]
         codes = "".join("d" if each is dtypes.float64 else "q" for each in scalar_types)
         self.pack_table = struct.Struct(f"{arena + 1}q{codes}").pack
@@ -180,6 +181,7 @@ class Run:
 
     def start(self) -> None:
         counts["KernelLaunch"] += self.binding.plan.kernel_count
+        counts["CopyForWrite"] += self.binding.plan.copies
         cpu.run(self.binding.program, self.table, self.binding.parallel, self.status)
 
     @property

@@ -61,10 +61,9 @@ class Recovery:
     def _attempt(self, value: Value, run: Any, known: list[Any]) -> Value:
         try:
             return Value(value.layout, run(value.call, known))
-        except (IndexError, RuntimeError, MemoryError) as error:
+        except (IndexError, RuntimeError) as error:
             site = getattr(value, "site", None)
-            kind = RuntimeError if isinstance(error, MemoryError) else type(error)
-            failure = kind(f"{error} (the op was called at {site})" if site else str(error))
+            failure = type(error)(f"{error} (the op was called at {site})" if site else str(error))
             self.first_error = self.first_error or failure
             return _failed(value, failure)
 

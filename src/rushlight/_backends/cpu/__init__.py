@@ -1,7 +1,7 @@
 """The CPU back end: kernels as LLVM IR, run by a pool of threads.
 
-The runtime needs four things of a back end: ``lower`` a schedule to a program, ``allocate`` buffers,
-find an array's ``address``, and ``run`` a program on a table of addresses and scalars.
+The runtime asks a back end to ``lower`` a schedule to a program, to ``allocate`` buffers, for an
+array's ``address``, and to ``run`` a program on a table of addresses and scalars.
 """
 
 from rushlight._backends.cpu.buffers import address, allocate, expect

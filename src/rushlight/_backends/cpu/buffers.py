@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import refcounts
+from rushlight._core.counters import counts
 from rushlight._core.graph import Value
 from rushlight._core.layout import Layout
 
@@ -104,6 +105,7 @@ def _reuse(size: int) -> tuple[Any, int] | None:
 
 def _fresh(size: int) -> tuple[Any, int]:
     global _spare_bytes
+    counts["BufferAllocate"] += 1
     try:
         memory = np.empty(size + _ALIGNMENT, np.uint8)
     except MemoryError:

@@ -284,7 +284,7 @@ def _literal(type: Type, number: Any) -> str:
 
 
 def module(*functions: Function) -> str:
-    """Return the text of a module. Each function returns zero, or nothing, if it reaches its end."""
+    """Return a module's text. A function that reaches its end returns zero, or nothing."""
     parts = list({line: None for function in functions for line in function.declarations})
     for function in functions:
         parameters = ", ".join(map(str, function.parameters))

@@ -134,9 +134,9 @@ class _Generator:
         for number in range(1, max(self.passes) + 1):
             self._emit_pass(scope, number)
             self._hoist(scope, number)
-        if inner := self._writes(inner=True):
-            if not self._last_pass_stores():
-                self._over_reduced_dims(scope, lambda point: self._write_all(point, inner))
+        inner = self._writes(inner=True)
+        if inner and not self._last_pass_stores():
+            self._over_reduced_dims(scope, lambda point: self._write_all(point, inner))
         self._write_all(scope, self._writes(inner=False))
 
     def _writes(self, inner: bool) -> list[int]:
@@ -255,7 +255,7 @@ class _Generator:
         return step.strides[self.vector_dim] if self.lanes and step.strides else IGNORED
 
     def _address(self, scope: _Scope, at: int, shift: Value | None) -> tuple[Value, Type]:
-        """Return one pointer, or one for each lane if they are not neighbours; and what is there."""
+        """Return one pointer, or one a lane if they are not neighbours; and the type there."""
         step = self.steps[at]
         shift = shift or self.f.constant(I64, 0)
         element, stride = elements.memory_type(step.dtype), self._vector_stride(step)

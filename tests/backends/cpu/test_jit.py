@@ -1,0 +1,57 @@
+import ctypes
+
+import pytest
+from counting import counted
+
+from rushlight._backends.cpu import jit
+
+
+def answer(number):
+    library = jit.Library(f"define i64 @f() {{ ret i64 {number} }}", ["f"])
+    return ctypes.CFUNCTYPE(ctypes.c_int64)(library.addresses[0])()
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUSHLIGHT_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_code_comes_from_disk_the_second_time(folder):
+    with counted() as counts:
+        assert [answer(1), answer(1), answer(2)] == [1, 1, 2]
+    assert counts["KernelFromDisk"] == 1
+    assert len(list(folder.iterdir())) == 2
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda x: x[:-9], lambda x: x[:-1] + b"\x01"])
+def test_a_damaged_file_is_compiled_again_and_repaired(folder, damage):
+    answer(3)
+    (path,) = folder.iterdir()
+    good = path.read_bytes()
+    path.write_bytes(damage(good))
+    assert answer(3) == 3
+    assert path.read_bytes() == good
+
+
+def test_a_file_under_another_kernels_name_is_not_used(folder):
+    answer(4), answer(5)
+    first, second = folder.iterdir()
+    first.write_bytes(second.read_bytes())
+    assert [answer(4), answer(5)] == [4, 5]
+
+
+def test_a_folder_that_cannot_be_made_costs_time_only(folder):
+    folder.write_text("a file is in the way")
+    assert answer(6) == 6
+
+
+def test_trimming_keeps_to_the_limit_and_to_our_own_files(folder, monkeypatch):
+    answer(7)
+    (path,) = folder.iterdir()
+    monkeypatch.setattr(jit, "_CACHE_BYTES", 2 * path.stat().st_size)
+    answer(8), answer(9)
+    (folder / "notes.kernel").write_text("someone else's")
+    jit._trim(folder)
+    assert len(list(folder.iterdir())) == 3
+    assert (folder / "notes.kernel").exists()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rushlight._compiler.access import Access, row_major
 from rushlight._compiler.kernels import Instruction, Kernel
 from rushlight._compiler.nodes import Node
-from rushlight._compiler.symbols import all_same, ceil_div, hint, is_constant, product
+from rushlight._compiler.symbols import Int, all_same, ceil_div, hint, is_constant, product
 
 _CHUNK = 16384  # Fixed, so that a sum does not depend on the number of threads.
 
@@ -36,7 +36,8 @@ def _ordered(kernel: Kernel) -> Kernel:
 def _coalesced(kernel: Kernel) -> Kernel:
     """Merge neighbouring dims wherever every access steps through them as through one."""
     accesses = [each.access for each in kernel.code if each.access is not None]
-    shape, innermost = [], []
+    shape: list[Int] = []
+    innermost: list[int] = []
     for dim, size in enumerate(kernel.shape):
         outer = [access.strides[dim - 1] for access in accesses]
         if dim and all_same(outer, [access.strides[dim] * size for access in accesses]):

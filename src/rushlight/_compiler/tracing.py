@@ -82,7 +82,7 @@ class _Reader:
     def run(self, call: Call) -> Node:
         shape = tuple(map(self._integer, call.result.shape))
         arguments = [self._operand(call, *pair) for pair in zip(call.operands, call.casts)]
-        target = call.target and self._view(call.target)
+        target = None if call.target is None else self._view(call.target)
         produced = shape if target is None else target.shape
         options = call.options | ({"shape": produced} if call.formula.takes_shape else {})
         result = call.formula.function(*arguments, **options)

@@ -158,13 +158,13 @@ def product(x: Array, dims: tuple[int, ...]) -> Array:
 
 @primitive
 def largest(x: Array, dims: tuple[int, ...]) -> Array:
-    empty = {"initial": False} if x.dtype.kind == "b" else {}
+    empty: Any = {"initial": False} if x.dtype.kind == "b" else {}
     return np.maximum.reduce(x, dims, keepdims=True, **empty)
 
 
 @primitive
 def smallest(x: Array, dims: tuple[int, ...]) -> Array:
-    empty = {"initial": True} if x.dtype.kind == "b" else {}
+    empty: Any = {"initial": True} if x.dtype.kind == "b" else {}
     return np.minimum.reduce(x, dims, keepdims=True, **empty)
 
 

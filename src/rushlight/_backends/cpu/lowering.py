@@ -36,14 +36,14 @@ class Program:
         self.most_pieces = larger(self.most_pieces, pieces)
 
     def address_of(self, spec: Any) -> int:
-        self.libraries.append(_library(type(spec), spec, host()))
+        self.libraries.append(_library(spec, host()))
         return self.libraries[-1].addresses[0]
 
 
-@functools.lru_cache(maxsize=2048)
-def _library(kind: type, spec: Any, target: Target) -> Library:
+@functools.lru_cache(maxsize=2048, typed=True)
+def _library(spec: Any, target: Target) -> Library:
     counts["KernelCompile"] += 1
-    return Library(_GENERATORS[kind](spec, target), ["kernel"])
+    return Library(_GENERATORS[type(spec)](spec, target), ["kernel"])
 
 
 def lower(schedule: Schedule, locate: Locate, first_scalar: int, threads: int) -> Program:

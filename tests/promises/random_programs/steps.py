@@ -234,8 +234,9 @@ def softmax(w):
     dim = w.dim(x)
     count = w[x].shape[dim] if w[x].ndim else 1
     name = w.one_of("softmax", "softmax", "log_softmax")
-    # Along any dim but the last, PyTorch adds one by one, and the errors of equal terms pile up.
-    summing = drift(count) if dim in (-1, w[x].ndim - 1) else max(1, count / (2 * ULPS))
+    # PyTorch keeps one running sum for each vector lane, where the errors of equal terms pile up.
+    lanes = 8 if dim in (-1, w[x].ndim - 1) else 1
+    summing = max(drift(count), count / lanes / (2 * ULPS))
     relative = summing + magnitude(w[x])  # Subtracting the maximum rounds at the inputs' size.
     scale, fan = (magnitude(w[x].detach().softmax(dim)), 2) if name == "softmax" else (1, count + 1)
     effect = Effect((2 * scale,), relative * scale, curve=2, fan=fan * relative, whole=False)

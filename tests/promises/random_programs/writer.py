@@ -163,7 +163,8 @@ class Writer:
     def read(self, code):
         tensor = self.evaluate(code)
         known = tensor is not None
-        export = known and tensor.dtype != torch.bfloat16 and self.chance(0.5)
+        large = known and tensor.numel() > 4096  # Long lists are slow to build.
+        export = self.chance(0.95 if large else 0.5) and known and tensor.dtype != torch.bfloat16
         tolerance = self.bound(tensor).error if known else 0.0
         self.program.append(Line(f"read({code}{', export=True' if export else ''})", tolerance))
 

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from support import run_python
 
 import rushlight as rl
 
@@ -54,3 +55,13 @@ def test_omp_num_threads_is_obeyed_and_no_compiler_is_needed():
     environment = os.environ | {"OMP_NUM_THREADS": "3", "RUSHLIGHT_MODE": "auto", "PATH": ""}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert printed.split() == ["2000000.0", "3", "3"]
+
+
+def test_a_threaded_product_can_be_the_very_first_plan():
+    script = """
+        import numpy as np, rushlight as rl
+        rl.set_num_threads(4)
+        x = rl.tensor(np.ones((300, 300), np.float32))
+        print({(x @ x)[0, 0].item() for _ in range(20)})
+    """
+    assert run_python(script).strip() == "{300.0}"

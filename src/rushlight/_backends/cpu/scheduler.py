@@ -179,6 +179,7 @@ def _yield_function() -> int:
 class _Pool:
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        self.native = native()  # Before any worker could race to compile a copy of its own.
         memory, self.address = buffers.aligned(8 * (_RANGES + threads * _LINE))
         self.state = memory.view(np.int64)
         self.state[:] = 0
@@ -202,7 +203,7 @@ class _Pool:
 
     def _serve(self, me: int, gate: Any) -> None:
         while gate.acquire() and not self.state[_STOP]:
-            native().help(self.address, me, self.scratch[me][1])
+            self.native.help(self.address, me, self.scratch[me][1])
             if self.state[_STOP]:
                 break
 
@@ -227,7 +228,7 @@ def run(program: bytes, table: bytes, parallel: bool, status: Any) -> None:
     pool = _pool
     if parallel:
         pool.wake()
-    native().run(pool.address, program, table, pool.scratch[0][1], ctypes.addressof(status))
+    pool.native.run(pool.address, program, table, pool.scratch[0][1], ctypes.addressof(status))
 
 
 @atexit.register

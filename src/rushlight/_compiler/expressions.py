@@ -7,10 +7,12 @@ from typing import Any
 
 from rushlight._compiler.access import Access, Shape, row_major
 from rushlight._compiler.nodes import IMMEDIATES, Graph, Node, View
-from rushlight._compiler.symbols import Int, is_constant, product, same
+from rushlight._compiler.symbols import Int, at_most, is_constant, product, same
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Axes
 
+FEW_ROWS = 4
+_SLAB_ROWS = 128
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
 _REDUCTIONS = frozenset({"total", "product", "largest", "smallest"})
 
@@ -83,6 +85,22 @@ def is_whole(view: View) -> bool:
     """Whether the view shows all of its node's bytes, in order."""
     nbytes = product(view.shape) * view.dtype.itemsize
     return view.access.matches(row_major(view.shape)) and same(nbytes, view.node.nbytes)
+
+
+def _streams_better_in_slabs(a: View, b: View) -> bool:
+    """Whether a few rows meet a large row-major matrix.
+
+    That is bound by memory. Threads that shared out its columns would each read short pieces of
+    every row, which is a third slower than reading whole rows.
+    """
+    return (
+        len(a.shape) == 2
+        and same(b.access.strides[1], 1)
+        and at_most(a.shape[0], FEW_ROWS)
+        and at_most(2**18, product(b.shape))
+        and at_most(2 * _SLAB_ROWS, b.shape[0])
+        and same(b.shape[0] % _SLAB_ROWS, 0)
+    )
 
 
 class Builder:
@@ -168,12 +186,35 @@ class Builder:
         batch = broadcast_shape(left.shape[:-2], right.shape[:-2])
         a, b = (expanded(each.view, batch + each.shape[-2:]) for each in (left, right))
         shape = (*batch, a.shape[-2], b.shape[-1])
+        if a.dtype.is_floating_point and _streams_better_in_slabs(a, b):
+            return self._in_slabs(a, b)
         if a.dtype.is_floating_point:
             return self.add_node("matmul", a.dtype, shape, a, b)
         # Integers are rare enough to be multiplied and summed by ordinary kernels.
         terms = self._with_unit_dim(a, len(shape)) * self._with_unit_dim(b, len(batch))
-        node = self.as_node(self.reduce("total", terms, (-2,)).view)
-        return Expression(self, View(node, a.dtype, shape, row_major(shape)))
+        return self._reshaped(self.reduce("total", terms, (-2,)), shape)
+
+    def _in_slabs(self, a: View, b: View) -> Expression:
+        """Multiply by slabs of the right operand's rows, and add up the results."""
+        (rows, depth), columns = a.shape, b.shape[1]
+        slabs = depth // _SLAB_ROWS
+        left, right = (
+            View(
+                x.node,
+                x.dtype,
+                shape,
+                Access((step * _SLAB_ROWS, *x.access.strides), x.access.offset),
+            )
+            for x, shape, step in (
+                (a, (slabs, rows, _SLAB_ROWS), a.access.strides[1]),
+                (b, (slabs, _SLAB_ROWS, columns), b.access.strides[0]),
+            )
+        )
+        parts = self.add_node("matmul", a.dtype, (slabs, rows, columns), left, right)
+        return self._reshaped(self.reduce("total", parts, (0,)), (rows, columns))
+
+    def _reshaped(self, x: Expression, shape: Shape) -> Expression:
+        return Expression(self, View(self.as_node(x.view), x.view.dtype, shape, row_major(shape)))
 
     def _with_unit_dim(self, view: View, dim: int) -> Expression:
         shape, strides = list(view.shape), list(view.access.strides)

@@ -7,12 +7,12 @@ Python numbers become constants, so one piece of generator code serves every wid
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
+CACHE_LINE = 64
 _INTRINSIC_NAMES = {"half": "f16", "float": "f32", "double": "f64", "ptr": "p0"}
 _BITS = {"half": 16, "float": 32, "double": 64, "ptr": 64}
 
@@ -218,7 +218,8 @@ class Function:
         """Load one of an array of 64-bit words."""
         return self.load(type, words.at("i64", index))
 
-    def prefetch(self, pointer: Value, locality: int = 3) -> None:
+    def prefetch(self, pointer: Value, locality: int = 2) -> None:
+        """Start bringing a line towards the second-level cache. Any address is allowed."""
         options = (self.constant(I32, each) for each in (0, locality, 1))
         self.call("llvm.prefetch.p0", VOID, pointer, *options)
 
@@ -278,8 +279,7 @@ class Function:
 def _literal(type: Type, number: Any) -> str:
     if not type.is_float:
         return str(int(number) % 2**type.bits)
-    with np.errstate(over="ignore"):
-        rounded = float(np.float32(number) if type.element == "float" else number)
+    rounded = ctypes.c_float(number).value if type.element == "float" else float(number)
     return "0x" + struct.pack(">d", rounded).hex()
 
 

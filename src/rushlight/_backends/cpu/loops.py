@@ -18,6 +18,7 @@ from rushlight._backends.cpu import elements, ir
 from rushlight._backends.cpu.host import Target
 from rushlight._backends.cpu.ir import I64, POINTER, VOID, Type, Value, Variable
 from rushlight._backends.cpu.loop_specs import IGNORED, UNIT, LoopSpec, Step
+from rushlight._backends.cpu.matmul_tiled import tile_rows
 from rushlight._compiler.kernels import WRITES
 from rushlight._core import dtypes
 
@@ -56,6 +57,7 @@ class _Generator:
             self._analyse(step)
         self.lanes = self._choose_lanes()
         self.word = functools.cache(lambda at: self.f.word(self.words, at))
+        self.is_epilogue = any(step.op == "product" for step in self.steps)
         self.bases: dict[int, Value] = {}
 
     def _analyse(self, step: Step) -> None:
@@ -79,8 +81,15 @@ class _Generator:
             ):
                 return 0  # Lanes could collide, so go one element at a time.
         lanes = min(16, self.target.vector_bytes // 2)
+        if any(self._is_spread(step) for step in self.steps):
+            return lanes // 2  # Lanes are then moved one by one, and more only make more code.
         # Walking down columns uses only as much of each row as one vector covers.
         return 2 * lanes if self.spec.has_columns and self.spec.reduced_rank else lanes
+
+    def _is_spread(self, step: Step) -> bool:
+        is_indexed = step.op == "gather" and self.varies[step.arguments[0]]
+        is_strided = step.op != "iota" and step.strides and step.strides[self.vector_dim] >= 0
+        return bool(is_indexed or is_strided)
 
     def emit_kernel(self) -> None:
         first_row, end_row, first_column, end_column = self.block
@@ -255,17 +264,28 @@ class _Generator:
         return step.strides[self.vector_dim] if self.lanes and step.strides else IGNORED
 
     def _address(self, scope: _Scope, at: int, shift: Value | None) -> tuple[Value, Type]:
-        """Return one pointer, or one a lane if they are not neighbours; and the type there."""
+        """Return one pointer, or one a lane if they are not neighbours; and the type there.
+
+        In the tail, lanes with pointers of their own repeat the first lane's access, which is
+        always in use: masking them would cost a branch each.
+        """
         step = self.steps[at]
         shift = shift or self.f.constant(I64, 0)
         element, stride = elements.memory_type(step.dtype), self._vector_stride(step)
         locate = self._spread_position if stride >= 0 or shift.type.lanes else self._position
         pointer = self.bases[at].at(element, locate(scope, step, shift))
+        if self.is_epilogue and stride == UNIT and step.strides[-2] >= 0:
+            # The next strip of the product takes long enough for these lines to arrive.
+            ahead = self.word(step.strides[-2]) * tile_rows(self.target)
+            self.f.prefetch(pointer.at(element, ahead))
         return pointer, Type(element, self.lanes if stride == UNIT else pointer.type.lanes)
 
     def _load(self, scope: _Scope, at: int, shift: Value | None = None) -> Value:
         pointer, kind = self._address(scope, at, shift)
-        loaded = self.f.load(kind, pointer, scope.mask if kind.lanes else None)
+        mask = scope.mask if kind.lanes else None
+        if mask is not None and pointer.type.lanes:
+            pointer, mask = self.f.select(mask, pointer, pointer.lane(0)), None
+        loaded = self.f.load(kind, pointer, mask)
         return elements.from_memory(loaded, self.steps[at].dtype)
 
     def _write_all(self, scope: _Scope, writes: list[int]) -> None:
@@ -279,7 +299,11 @@ class _Generator:
             if value.type.lanes and not kind.lanes:  # A target whose elements coincide.
                 value = value.lane(0)
             value = elements.to_memory(value, step.dtype).spread(kind.lanes)
-            self.f.store(value, pointer, scope.mask if kind.lanes else None)
+            mask = scope.mask if kind.lanes else None
+            if mask is not None and pointer.type.lanes:
+                value, pointer = (self.f.select(mask, x, x.lane(0)) for x in (value, pointer))
+                mask = None
+            self.f.store(value, pointer, mask)
 
     def _sum(self, dtype: dtypes.dtype, *terms: Value) -> Value:
         wide = dtypes.widened(dtype)

@@ -53,9 +53,10 @@ class Piece:
         self.epilogue = f.word(words, 0, POINTER)
         batch_words = words.at("i64", len(given))
         self.epilogue_words = batch_words.at("i64", given.batch_rank * 3)
-        self.column = piece % given.blocks_across * given.block_columns
-        self.row = piece // given.blocks_across % given.blocks_down * given.block_rows
-        self.batch = piece // given.blocks_across // given.blocks_down
+        self.stack = piece // given.blocks_down  # Neighbouring pieces share their columns.
+        self.row = piece % given.blocks_down * given.block_rows
+        self.column = self.stack % given.blocks_across * given.block_columns
+        self.batch = self.stack // given.blocks_across
         self.height = self.least(given.block_rows, given.rows - self.row)
         self.width = self.least(given.block_columns, given.columns - self.column)
         left, right = self._batch_shifts(batch_words)

@@ -10,6 +10,7 @@ from rushlight._backends.cpu.loop_specs import Locate
 from rushlight._backends.cpu.matmul import Words
 from rushlight._backends.cpu.matmul_thin import ThinSpec
 from rushlight._backends.cpu.matmul_tiled import TiledSpec
+from rushlight._compiler.expressions import FEW_ROWS
 from rushlight._compiler.nodes import Node
 from rushlight._compiler.symbols import (
     Int,
@@ -22,9 +23,9 @@ from rushlight._compiler.symbols import (
     smaller,
 )
 
-_MAX_BLOCK_ROWS = 1024
+_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 48, 512
 _MAX_BLOCK_COLUMNS = 512
-_MIN_PIECE_WORK = 2**16  # Multiply-adds.
+_MIN_PIECE_WORK, _THIN_PIECE_WORK, _FINE_PIECE_WORK = 2**16, 2**18, 2**22  # Multiply-adds.
 
 
 def plan(
@@ -39,6 +40,8 @@ def plan(
     most = ceil_div(rows * columns * depth, _MIN_PIECE_WORK)
     wanted = smaller(ceil_div(threads, product(batch)), most)
     if isinstance(spec, ThinSpec):
+        if spec.right == "depth":  # Narrower pieces read just as well, and even out the threads.
+            wanted = larger(wanted, rows * columns * depth // _THIN_PIECE_WORK)
         width = smaller(round_up(ceil_div(columns, wanted), 16), matmul_thin.MAX_COLUMNS)
         block = (rows, width, depth)
     else:
@@ -60,7 +63,7 @@ def _choose(node: Node) -> ThinSpec | TiledSpec:
     left_kind = _contiguous_dim(left.shape, left.access.strides, {-1: "depth", -2: "rows"})
     right_kind = _contiguous_dim(right.shape, right.access.strides, {-1: "columns", -2: "depth"})
     streams = right_kind == "columns" or right_kind == left_kind == "depth"
-    if streams and rows <= matmul_thin.MAX_ROWS and same(rows, hint(rows)):
+    if streams and rows <= FEW_ROWS and same(rows, hint(rows)):
         return ThinSpec(element, hint(rows), right_kind)
     return TiledSpec(element, left_kind, right_kind)
 
@@ -80,12 +83,15 @@ def _tiled_block(
     tile_rows = matmul_tiled.tile_rows(target)
     tile_columns = matmul_tiled.VECTORS_ACROSS * target.vector_bytes // itemsize
     block_depth = ceil_div(depth, ceil_div(depth, matmul_tiled.MAX_DEPTH))
-    fitting = matmul_tiled.PACKED_RIGHT_BYTES // itemsize // block_depth
+    fitting = matmul_tiled.BLOCK_BYTES // itemsize // block_depth
     widest = smaller(fitting, _MAX_BLOCK_COLUMNS * 4 // itemsize) // tile_columns * tile_columns
     # Cutting columns costs no extra packing, so do that first, while the blocks stay wide enough.
-    across = smaller(
-        round_up(ceil_div(columns, widest), wanted), ceil_div(columns, 4 * tile_columns)
-    )
-    width = round_up(ceil_div(columns, larger(across, ceil_div(columns, widest))), tile_columns)
+    least = ceil_div(columns, widest)
+    across = smaller(round_up(least, wanted), ceil_div(columns, 4 * tile_columns))
+    width = round_up(ceil_div(columns, larger(across, least)), tile_columns)
+    # Then cut rows: finely if the packed columns can be kept, and else only as much as is needed.
+    can_keep = smaller(matmul_tiled.KEPT_BYTES // itemsize // (depth * width), 1)
+    fine = ceil_div(rows * width * depth, _FINE_PIECE_WORK) * can_keep
     down = larger(ceil_div(rows, _MAX_BLOCK_ROWS), ceil_div(wanted, ceil_div(columns, width)))
+    down = larger(down, smaller(fine, rows // _MIN_BLOCK_ROWS))
     return round_up(ceil_div(rows, down), tile_rows), width, block_depth

@@ -1,4 +1,8 @@
-"""Products with only a few rows, which are bound by memory: the right operand is read in place."""
+"""Products with only a few rows, which are bound by memory: the right operand is read in place.
+
+It is read as a few long streams, far apart, which is what hardware prefetchers follow best.
+Prefetch instructions only slow that down.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ from rushlight._backends.cpu.host import Target
 from rushlight._backends.cpu.ir import Type, Value
 from rushlight._backends.cpu.matmul import Piece
 
-MAX_ROWS = 4
+_STREAMS = 4
 MAX_COLUMNS = 4096  # In one piece, so that the sums stay in cache.
 
 
@@ -36,8 +40,8 @@ class _Thin(Piece):
         self.sums = [self.at(self.scratch, self.stride * row) for row in range(spec.rows)]
 
     def emit_dot_products(self) -> None:
-        """Each column of the right operand is contiguous: stream several side by side."""
-        f, together = self.f, 8 // len(self.lefts)
+        """Each column of the right operand is contiguous: take several side by side."""
+        f, together = self.f, _STREAMS if len(self.lefts) <= 2 else _STREAMS // 2
 
         def accumulate(k: Value, mask: Value | None) -> None:
             lefts = [f.load(self.vector, self.at(each, k), mask) for each in self.lefts]
@@ -46,8 +50,9 @@ class _Thin(Piece):
                 for total, left in zip(column_totals, lefts):
                     self.add_product(total, left, right)
 
-        with f.count_up(0, self.width, together) as first:
-            columns = [self.least(first + each, self.width - 1) for each in range(together)]
+        part = (self.width + (together - 1)) // together
+        with f.count_up(0, part) as first:
+            columns = [self.least(first + part * each, self.width - 1) for each in range(together)]
             sources = [self.at(self.right, x * self.given.right_column_stride) for x in columns]
             totals = [self.zeros(len(self.lefts)) for _ in columns]
             f.in_vectors(0, self.given.depth, self.lanes, accumulate)
@@ -57,14 +62,14 @@ class _Thin(Piece):
 
     def emit_scaled_rows(self) -> None:
         """Each row of the right operand is contiguous: add several at a time to the sums."""
-        f, together = self.f, 8 if len(self.lefts) == 1 else 4
+        f, together = self.f, _STREAMS
         with f.count_up(0, self.width, self.lanes) as column:
             for sums in self.sums:
                 f.store(f.constant(self.vector, 0), self.at(sums, column))
-        whole = self.given.depth & -together
-        with f.count_up(0, whole, together) as k:
-            self._add_rows([k + each for each in range(together)])
-        with f.count_up(whole, self.given.depth) as k:
+        part = self.given.depth // together
+        with f.count_up(0, part) as k:
+            self._add_rows([k + part * each for each in range(together)])
+        with f.count_up(part * together, self.given.depth) as k:
             self._add_rows([k])
 
     def _add_rows(self, ks: list[Value]) -> None:

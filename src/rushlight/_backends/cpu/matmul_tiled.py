@@ -1,7 +1,10 @@
 """The general matrix product: register tiles over a packed block of the right operand.
 
 The packed block stays in the second-level cache while strips of the left operand pass over it from
-the first. A left operand with contiguous rows is read in place. Edge tiles are computed whole, on
+the first. A thread keeps what it has packed for its next piece, so pieces can be short and threads
+finish together.
+
+A left operand with contiguous rows is read in place. Edge tiles are computed whole, on
 repeated rows and zero columns, and the epilogue ignores the excess.
 """
 
@@ -10,16 +13,18 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rushlight._backends.cpu.host import Target
-from rushlight._backends.cpu.ir import Type, Value
+from rushlight._backends.cpu.ir import CACHE_LINE, Type, Value
 from rushlight._backends.cpu.matmul import Piece
 
 VECTORS_ACROSS = 2
 STRIPS_PER_PACK = 8  # Of the left operand: enough to use whole cache lines of a transposed one.
 PACKED_STRIP_LANES = 8
-PACKED_RIGHT_BYTES = 256 * 1024
-MAX_DEPTH = 512
+BLOCK_BYTES = 192 * 1024  # One block of depth of the packed right operand.
+KEPT_BYTES = 2 * 1024 * 1024  # All of its blocks, if they are to be kept.
+MAX_DEPTH = 384
+_UNROLL = 4
+_LINES_AHEAD = 8  # Of a transposed left operand, whose lines are too far apart for the prefetcher.
 _PACKED_LEFT_BYTES = STRIPS_PER_PACK * PACKED_STRIP_LANES * MAX_DEPTH * 8
-SUMS_START = PACKED_RIGHT_BYTES + _PACKED_LEFT_BYTES
 
 
 class TiledSpec(NamedTuple):
@@ -44,16 +49,24 @@ class _Tiled(Piece):
         super().__init__(spec.element, target)
         self.spec = spec
         self.tile_rows, self.tile_columns = tile_rows(target), VECTORS_ACROSS * self.lanes
-        self.packed_right = self.scratch
-        self.packed_left = self.scratch.at("i8", PACKED_RIGHT_BYTES)
-        self.sums = self.scratch.at("i8", SUMS_START)
+        self.kept = self.scratch.at(
+            "i8", CACHE_LINE
+        )  # After the word that says whose columns these are.
+        self.packed_left = self.kept.at("i8", KEPT_BYTES)
+        self.sums = self.packed_left.at("i8", _PACKED_LEFT_BYTES)
         self.sums_stride = self.given.block_columns + self.tile_columns  # Off a power of two.
 
     def emit(self) -> None:
         f, given = self.f, self.given
+        fits = given.depth * given.block_columns <= KEPT_BYTES // self.itemsize
+        keeps = fits & (given.blocks_down > 1)
+        is_packed = keeps & f.word(self.scratch, 0).equals(self.stack + 1)
+        f.store(self.stack + 1, self.scratch)
         with f.count_up(0, given.depth, given.block_depth) as start:
             depth = self.least(given.block_depth, given.depth - start)
-            self._pack_right(self.at(self.right, start * given.right_depth_stride), depth)
+            self.packed_right = self.at(self.kept, f.select(keeps, start * given.block_columns, 0))
+            with f.when(~is_packed):
+                self._pack_right(self.at(self.right, start * given.right_depth_stride), depth)
             left = self.at(self.left, start * given.left_depth_stride)
             with f.count_up(0, self.height, self.tile_rows) as row:
                 self._strip(left, row, start, depth)
@@ -65,10 +78,19 @@ class _Tiled(Piece):
         own = f.select(given.depth > given.block_depth, row, 0)
         sums = self.at(self.sums, own * self.sums_stride)
         with f.count_up(0, self.width, self.tile_columns) as column:
+            if self.spec.left == "depth":
+                self._prefetch_next_strip(left, row, column // self.tile_columns, depth)
             panel = self.at(self.packed_right, column * depth)
             self._tile(rows, step, panel, depth, self.at(sums, column), start > 0)
         with f.when((start + depth).equals(given.depth)):
             self.finish(row, self.least(self.height - row, self.tile_rows), sums, self.sums_stride)
+
+    def _prefetch_next_strip(self, left: Value, row: Value, turn: Value, depth: Value) -> None:
+        """Ask for one row with each tile, so that the requests are spread out."""
+        f = self.f
+        start = self.at(left, (row + self.tile_rows + turn) * self.given.left_row_stride)
+        with f.when(turn < self.tile_rows), f.count_up(0, depth * self.itemsize, CACHE_LINE) as at:
+            f.prefetch(start.at("i8", at))
 
     def _left_rows(self, left: Value, row: Value, depth: Value) -> tuple[list[Value], int]:
         """Return where each row of a strip starts, and the step along it."""
@@ -91,13 +113,21 @@ class _Tiled(Piece):
             for down, row in enumerate(totals)
             for along, total in enumerate(row)
         ]
-        with f.count_up(0, depth) as k:
+
+        def accumulate(k: Value) -> None:
             line = self.at(panel, k * self.tile_columns)
             right = [f.load(self.vector, self.at(line, along * self.lanes)) for along in across]
             for row, row_totals in zip(rows, totals):
                 left = f.load(Type(self.element), self.at(row, k * step)).spread(self.lanes)
                 for total, vector in zip(row_totals, right):
                     self.add_product(total, left, vector)
+
+        whole = depth & -_UNROLL
+        with f.count_up(0, whole, _UNROLL) as k:
+            for ahead in range(_UNROLL):
+                accumulate(k + ahead)
+        with f.count_up(whole, depth) as k:
+            accumulate(k)
         with f.when(resumed):
             for total, place in places:
                 total.set(total.get() + f.load(self.vector, place))
@@ -116,11 +146,15 @@ class _Tiled(Piece):
         """Lay the next few strips out as [strip][depth][row]."""
         f, given, lanes = self.f, self.given, PACKED_STRIP_LANES
         stride = None if self.spec.left == "rows" else given.left_row_stride
-        count = self.least(self.height - row, STRIPS_PER_PACK * self.tile_rows + lanes)
-        whole = count.equals(STRIPS_PER_PACK * self.tile_rows + lanes)
+        most = (STRIPS_PER_PACK - 1) * self.tile_rows + lanes  # Each strip loads a whole vector.
+        count = self.least(given.rows - self.row - row, most)
+        whole = count.equals(most)
         for condition, masked in ((whole, False), (~whole, True)):
             with f.when(condition), f.count_up(0, depth) as k:
                 line = self.at(left, k * given.left_depth_stride + row * given.left_row_stride)
+                later = self.at(line, given.left_depth_stride * _LINES_AHEAD)
+                for at in range(0, most * self.itemsize + CACHE_LINE // 2, CACHE_LINE):
+                    f.prefetch(later.at("i8", at))
                 for strip in range(STRIPS_PER_PACK):
                     first = strip * self.tile_rows
                     mask = f.first_lanes(count - first, lanes) if masked else None

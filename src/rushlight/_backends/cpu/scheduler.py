@@ -5,6 +5,9 @@ words for the driver; a null driver ends it. A driver does one piece:
 
     int driver(words, table, piece, scratch)
 
+The first word of a thread's scratch is zero when it starts on a step, so that a driver can tell
+whether it left something there for its next piece.
+
 Each thread has a range of a step's pieces. It claims from its own range first and then from the
 others', so the caller never waits for a worker that is asleep. Idle workers spin briefly, and then
 return to Python to block.
@@ -63,6 +66,7 @@ def _do_pieces(f: Function, state: Value, me: Any, scratch: Value) -> Value:
     The step is read only after a claim succeeds. It cannot change then, since it is unfinished.
     """
     threads, done = f.word(state, _THREADS), Variable(f.constant(I64, 0))
+    f.store(f.constant(I64, 0), scratch)
     with f.count_up(0, threads) as turn:
         place = (turn + me) % threads * _LINE + _RANGES
         with f.repeat() as go_on_if:
@@ -112,6 +116,7 @@ def _run_program() -> Function:
         with f.when(pieces > 1):
             _share_step(f, state, [driver, words, table], pieces, scratch)
         with f.when(pieces.equals(1)):
+            f.store(f.constant(I64, 0), scratch)
             stopped = f.call(driver, I32, words, table, f.constant(I64, 0), scratch)
             with f.when(stopped.differs(0)):
                 _atomic_store(f, state, _RUNNING, 0)

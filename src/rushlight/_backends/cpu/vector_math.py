@@ -52,6 +52,10 @@ def _fma(x: Value, y: Value | float, z: Value | float) -> Value:
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    if len(coefficients) > 8:  # Two short chains of dependent steps run side by side.
+        square = x * x
+        odd, even = (_polynomial(square, coefficients[first::2]) for first in (1, 2))
+        return _fma(x, _fma(even, x, odd), coefficients[0])
     result = x.function.constant(x.type, coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         result = _fma(result, x, coefficient)

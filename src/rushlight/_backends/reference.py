@@ -77,11 +77,15 @@ def _prepare(call: Call) -> Callable[[Sequence[Any]], np.ndarray]:
         function = functools.partial(function, **options)
 
     def kernel(inputs: Sequence[Any]) -> np.ndarray:
-        arrays = [read(each) for read, each in zip(readers, inputs)]
+        arrays = []
+        for (as_it_is, read), each in zip(readers, inputs):
+            arrays.append(each.data if as_it_is and each.layout is as_it_is else read(each))
         result = function(*arrays)
         if result.dtype is not numpy_dtype:
             result = prims.cast(result, dtype)
-        if type(result) is np.ndarray and result.base is None and result.shape == shape:
+        if type(result) is not np.ndarray:
+            result = np.array(result)  # NumPy makes scalars of 0-d results.
+        if result.base is None and result.shape == shape:
             for array in arrays:
                 if array is result:
                     break
@@ -95,14 +99,17 @@ def _prepare(call: Call) -> Callable[[Sequence[Any]], np.ndarray]:
     return kernel
 
 
-def _reader(call: Call, operand: Operand, cast: dtypes.dtype | None) -> Callable[[Any], Any]:
+def _reader(
+    call: Call, operand: Operand, cast: dtypes.dtype | None
+) -> tuple[Layout | None, Callable[[Any], Any]]:
+    """Return the layout of values whose data can be used as it is, and how to read any other."""
     if operand is None or cast is None:
-        return lambda absent: None
+        return None, lambda absent: None
     wide = call.formula.reads_as(cast)
     if not isinstance(operand, Layout):
         if wide is cast and cast.is_floating_point and operand is not complex:
-            return cast._numpy.type
-        return lambda number: prims.cast(prims.cast(np.asarray(number), cast), wide)
+            return None, cast._numpy.type
+        return None, lambda number: prims.cast(prims.cast(np.asarray(number), cast), wide)
     if operand.dtype is cast is wide:
-        return lambda value: value.data if value.layout is operand else view(value, operand)
-    return lambda value: prims.cast(prims.cast(view(value, operand), cast), wide)
+        return operand, lambda value: view(value, operand)
+    return None, lambda value: prims.cast(prims.cast(view(value, operand), cast), wide)

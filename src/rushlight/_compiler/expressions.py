@@ -186,6 +186,11 @@ class Builder:
         batch = broadcast_shape(left.shape[:-2], right.shape[:-2])
         a, b = (expanded(each.view, batch + each.shape[-2:]) for each in (left, right))
         shape = (*batch, a.shape[-2], b.shape[-1])
+        if at_most(shape[-1], FEW_ROWS) and at_most(FEW_ROWS + 1, shape[-2]):
+            # Back ends are built for few rows, so turn few columns into that.
+            swap = (*range(len(batch)), len(batch) + 1, len(batch))
+            operands = (Expression(self, permuted(view, swap)) for view in (b, a))
+            return self.permute(self.matmul(*operands), swap)
         if a.dtype.is_floating_point and _streams_better_in_slabs(a, b):
             return self._in_slabs(a, b)
         if a.dtype.is_floating_point:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,7 @@ def parse(value: object, default: dtype) -> dtype:
     raise TypeError(f"dtype must be a torch.dtype, not {value!r}")
 
 
+@cache
 def from_numpy(numpy_dtype: np.dtype[Any]) -> dtype:
     if not numpy_dtype.isnative:
         raise ValueError("the array's byte order is not this machine's; convert it with astype()")

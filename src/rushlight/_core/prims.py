@@ -98,10 +98,7 @@ def quotient(x: Array, y: Array) -> Array:
 
 @primitive
 def dtype_of(x: Array) -> dtypes.dtype:
-    return _dtype_of(x.dtype)
-
-
-_dtype_of = functools.cache(dtypes.from_numpy)
+    return dtypes.from_numpy(x.dtype)
 
 
 @primitive

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes, prims
+from rushlight._core.counters import counts
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._ops import elementwise, factories
 from rushlight._ops.table import FUNCTION, op
-from rushlight._core.counters import counts
 from rushlight._tensor import host
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Number, Tensor

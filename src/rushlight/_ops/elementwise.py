@@ -32,6 +32,7 @@ class Promotion:
     error: type[Exception] = UnsupportedDtypeError  # What PyTorch raises for the other kinds.
 
 
+_FITS_EVERY_FLOAT = 65504
 ANY = Promotion()
 NUMBERS = Promotion((INTEGER, FLOAT, COMPLEX))
 ORDERED = Promotion((BOOL, INTEGER, FLOAT))
@@ -80,17 +81,24 @@ def pointwise(
         def with_coefficients(*arrays: Any) -> Any:
             return function(*arrays[:count], **dict(zip(names[count:], arrays[count:])))
 
+        def positional_rule(*operands: Operand) -> Signature:
+            given = _bind(name, names, count, defaults, operands, {})
+            found = rule(*given)
+            found.casts = found.casts[: len(operands)]
+            found.operands = found.operands and found.operands[: len(operands)]
+            return found
+
         formula = with_coefficients if len(names) > count else function
         record = Recorder(Formula(name, formula, lowered), rule)
-        tail = tuple(defaults.get(parameter) for parameter in names[count:])
-        plain = all(parameter in defaults for parameter in names[count:])
 
         @functools.wraps(function)
         def body(*args: Any, **kwargs: Any) -> Tensor:
-            if len(args) == count and plain and not kwargs:
-                return record(*args, *tail)
             return record(*_bind(name, names, count, defaults, args, kwargs))
 
+        if all(default is None for default in defaults.values()):
+            # Without keywords there is nothing to bind, once the rule has seen the operands.
+            positional = Recorder(Formula(name, function, lowered), positional_rule)
+            body.positional_form = positional.__call__  # type: ignore[attr-defined]
         declaration.setdefault("grads", {})
         return op(**declaration)(body)
 
@@ -202,6 +210,8 @@ def as_number(name: str, value: Any) -> Any:
 def check_operand_fits(name: str, value: Any, beside: Any) -> None:
     """Refuse a number that the dtype of the tensor ``beside`` it would wrap or make infinite."""
     if value is None or isinstance(value, Tensor) or not isinstance(beside, Tensor):
+        return
+    if type(value) is float and abs(value) <= _FITS_EVERY_FLOAT:
         return
     value, dtype = formulas.number(value, name), beside._layout.dtype
     if dtypes.of_number(type(value))._kind <= dtype._kind:

@@ -13,7 +13,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._tensor import host, tape, writes
 from rushlight._tensor.derivatives import Declared, Derivative, OpBackward
-from rushlight._tensor.tensor import Tensor, requires_grad
+from rushlight._tensor.tensor import Tensor
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -33,6 +33,7 @@ class Op:
     derivatives: list[Derivative] | None  # None: a composite, differentiated through its parts.
     name_rule: Function | None = None  # How dim names pass through. No op has one yet.
     function: Function = field(init=False)
+    direct: Function = field(init=False)  # The body, or a cheaper form of it without keywords.
     backward_name: str = field(init=False)
 
 
@@ -120,39 +121,50 @@ def _function_form(entry: Op) -> Function:
     body = entry.body
     by_name = _tensor_parameters(body)
     by_place = [(at, by_name[name]) for at, name in enumerate(entry.parameters) if name in by_name]
+    is_composite = entry.derivatives is None
+    direct = entry.direct = getattr(body, "positional_form", body)
 
-    def differentiable(*args: Any, **kwargs: Any) -> Any:
-        for arg in (*args, *kwargs.values()) if kwargs else args:
-            if isinstance(arg, Tensor):
-                if not arg._tracked and (arg._base is None or not arg._base._tracked):
-                    continue
-            elif type(arg) is not list or not _any_requires_grad(arg):
-                continue
-            if tape.mode.enabled:
-                return _run_recorded(entry, args, kwargs)
-            break
-        return body(*args, **kwargs)
-
-    proceed = body if entry.derivatives is None else differentiable
+    def proceed(*args: Any, **kwargs: Any) -> Any:
+        if not is_composite and tape.mode.enabled and _needs_history((*args, *kwargs.values())):
+            return _run_recorded(entry, args, kwargs)
+        return body(*args, **kwargs) if kwargs else direct(*args)
 
     def function(*args: Any, **kwargs: Any) -> Any:
         for at, accepted in by_place:
             if at < len(args) and not isinstance(args[at], accepted):
                 raise _not_a_tensor(entry, entry.parameters[at], args[at])
         if kwargs:
-            for name, value in kwargs.items():
-                if name in by_name and not isinstance(value, by_name[name]):
-                    raise _not_a_tensor(entry, name, value)
-            for theirs, ours in _NUMPY_SPELLINGS.items():
-                if theirs in kwargs:
-                    kwargs[ours] = kwargs.pop(theirs)
+            _check_keywords(entry, by_name, kwargs)
             if (out := kwargs.pop("out", None)) is not None:
                 return _out_form(entry, out, args, kwargs)
         if observers:
             return observers[-1](entry, args, kwargs, proceed)
-        return proceed(*args, **kwargs)
+        if kwargs:
+            return proceed(*args, **kwargs)
+        # What follows is ``proceed`` for the usual call, spelled out because every op pays for it.
+        if not is_composite and tape.mode.enabled and _needs_history(args):
+            return _run_recorded(entry, args, kwargs)
+        return direct(*args)
 
     return function
+
+
+def _needs_history(args: Sequence[Any]) -> bool:
+    for arg in args:
+        if isinstance(arg, Tensor):
+            if arg._tracked or (arg._base is not None and arg._base._tracked):
+                return True
+        elif type(arg) is list and _needs_history(arg):
+            return True
+    return False
+
+
+def _check_keywords(entry: Op, tensor_types: dict[str, Any], kwargs: dict[str, Any]) -> None:
+    for name, value in list(kwargs.items()):
+        if name in tensor_types and not isinstance(value, tensor_types[name]):
+            raise _not_a_tensor(entry, name, value)
+        if name in _NUMPY_SPELLINGS:
+            kwargs[_NUMPY_SPELLINGS[name]] = kwargs.pop(name)
 
 
 def _tensor_parameters(body: Function) -> dict[str, Any]:
@@ -167,12 +179,8 @@ def _not_a_tensor(entry: Op, parameter: str, value: object) -> TypeError:
     return TypeError(f"{entry.name}: {parameter} must be a Tensor, not {type(value).__name__}")
 
 
-def _any_requires_grad(values: Sequence[Any]) -> bool:
-    return any(isinstance(each, Tensor) and requires_grad(each) for each in values)
-
-
 def _run_recorded(entry: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    result = tape.without_grad(entry.body, *args, **kwargs)
+    result = tape.without_grad(entry.body if kwargs else entry.direct, *args, **kwargs)
     bound = entry.defaults | dict(zip(entry.parameters, args)) | kwargs
     first = bound[entry.parameters[0]]
     for each in result if isinstance(result, tuple) else (result,):
@@ -195,7 +203,7 @@ def _in_place_form(entry: Op) -> Function:
         others = (*args, *kwargs.values()) if kwargs else args
         for other in others:
             writes.check_no_overlap(self, other)
-        if not (tape.mode.enabled and _any_requires_grad((self, *others))):
+        if not (tape.mode.enabled and _needs_history((self, *others))):
             writes.store(self, _fitting(name, function(self, *args, **kwargs), self))
             return self
         writes.check_writable(self)
@@ -240,7 +248,7 @@ def _out_form(entry: Op, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     results = result if isinstance(result, tuple) else (result,)
     if len(results) != len(targets):
         raise TypeError(f"{entry.name}: out must hold {len(results)} tensors")
-    if tape.mode.enabled and _any_requires_grad((*results, *targets)):
+    if tape.mode.enabled and _needs_history((*results, *targets)):
         raise RuntimeError(f"{entry.name}: out= cannot be differentiated, but a gradient is needed")
     for target, each in zip(targets, results):
         for arg in args:

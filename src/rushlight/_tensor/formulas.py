@@ -15,6 +15,7 @@ from rushlight._core.layout import Layout, packed
 from rushlight._core.memo import Memo
 from rushlight._core.shapes import Shape
 from rushlight._runtime import barrier, recording
+from rushlight._runtime.pending import local
 from rushlight._tensor.storage import Storage
 from rushlight._tensor.tensor import Number, Tensor, on_storage, on_value
 
@@ -55,13 +56,16 @@ class Recorder:
     def __call__(self, *operands: Any, **options: Any) -> Tensor:
         key: list[Any] = []
         inputs = []
+        known = True
         for operand in operands:
             if isinstance(operand, Tensor):
                 storage = operand._storage
                 if storage.sharing and storage.is_shared():
                     return self._on_shared(operands, options)
                 key.append(operand._layout)
-                inputs.append(storage.value)
+                inputs.append(value := storage.value)
+                if value.data is None:
+                    known = False
             else:
                 if type(operand) not in _PLAIN:
                     operand = number(operand, self.formula.name)
@@ -70,7 +74,14 @@ class Recorder:
         if options:
             key += options.items()
         call = self.calls.get(tuple(key)) or self._infer(key, len(operands))
-        return on_storage(Storage(recording.evaluate(call, inputs)), call.layout)
+        # The two usual outcomes of ``recording.evaluate``, found with less work.
+        if call.hollow or not call.lowered or local.queue.mode != "auto":
+            value = recording.evaluate(call, inputs)
+        elif known and call.small:
+            value = Value(call.result, reference.run(call, inputs))
+        else:
+            value = recording.enqueue(call, inputs)
+        return on_storage(Storage(value), call.layout)
 
     def check(self, tensor: Tensor, *numbers: Number | None, **options: Any) -> Tensor:
         """Apply a formula that returns ``tensor`` or fails: now if the data is known."""

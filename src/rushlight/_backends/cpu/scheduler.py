@@ -1,4 +1,4 @@
-"""Run a program on a pool of threads, as one native call on each.
+"""The native code that runs a program on a pool of threads, in one call.
 
 A program is an array of 64-bit words. Each step is ``driver, pieces, length`` and then that many
 words for the driver; a null driver ends it. A driver does one piece:
@@ -10,35 +10,29 @@ whether it left something there for its next piece.
 
 Each thread has a range of a step's pieces. It claims from its own range first and then from the
 others', so the caller never waits for a worker that is asleep. Idle workers spin briefly, and then
-return to Python to block.
+block on a lock of CPython's C API, which needs no GIL: they never compete with the program for it.
 """
 
 from __future__ import annotations
 
-import atexit
 import ctypes
 import functools
-import os
-import sys
-import threading
 from typing import Any
 
-import numpy as np
-
-from rushlight._backends.cpu import buffers, ir
+from rushlight._backends.cpu import ir
 from rushlight._backends.cpu.host import host
 from rushlight._backends.cpu.ir import I1, I8, I32, I64, POINTER, VOID, Function, Value, Variable
 from rushlight._backends.cpu.jit import Library
-from rushlight._backends.threads import get_num_threads
 
 DRIVER_PARAMETERS = (POINTER, POINTER, I64, POINTER)
 SCRATCH_BYTES = 4 * 2**20  # For each thread. Only the pages that are used cost memory.
 COMPLETED = 1
 
 # Words of the pool's state. Those that threads write often each have a cache line.
-_DRIVER, _WORDS, _TABLE, _THREADS, _RUNNING, _STOP, _YIELD = range(7)
-_LINE = 16
-_DONE, _RANGES = _LINE, 2 * _LINE  # A range is two words: the pieces left, and where it ends.
+_DRIVER, _WORDS, _TABLE, THREADS, _RUNNING, STOP, YIELD, ACQUIRE, RELEASE = range(9)
+LINE = 16
+_DONE, FIRST_THREAD = LINE, 2 * LINE
+_LEFT, _END, _ASLEEP, LOCK = range(4)  # Within a thread's line: its range, and how it sleeps.
 _SPINS_BEFORE_YIELD, _SPINS_BEFORE_SLEEP = 1024, 4096
 
 
@@ -57,7 +51,16 @@ def _wait_a_moment(f: Function, state: Value, spins: Variable) -> None:
     with f.when(
         spins.get() > _SPINS_BEFORE_YIELD
     ):  # The thread that we wait for may need our core.
-        f.call(f.word(state, _YIELD, POINTER), I32)
+        f.call(f.word(state, YIELD, POINTER), I32)
+
+
+def _swap(f: Function, state: Value, index: Any, value: int) -> Value:
+    return f.emit(I64, f"atomicrmw xchg {state.at('i64', index)}, i64 {value} seq_cst")
+
+
+def _wake(f: Function, state: Value, place: Value) -> None:
+    with f.when(_swap(f, state, place + _ASLEEP, 0).differs(0)):
+        f.call(f.word(state, RELEASE, POINTER), VOID, f.word(state, place + LOCK, POINTER))
 
 
 def _do_pieces(f: Function, state: Value, me: Any, scratch: Value) -> Value:
@@ -65,20 +68,20 @@ def _do_pieces(f: Function, state: Value, me: Any, scratch: Value) -> Value:
 
     The step is read only after a claim succeeds. It cannot change then, since it is unfinished.
     """
-    threads, done = f.word(state, _THREADS), Variable(f.constant(I64, 0))
+    threads, done = f.word(state, THREADS), Variable(f.constant(I64, 0))
     f.store(f.constant(I64, 0), scratch)
     with f.count_up(0, threads) as turn:
-        place = (turn + me) % threads * _LINE + _RANGES
+        place = (turn + me) % threads * LINE + FIRST_THREAD
         with f.repeat() as go_on_if:
-            left = _atomic_load(f, state, place)
+            left = _atomic_load(f, state, place + _LEFT)
             go_on_if(left > 0)
-            swap = f"cmpxchg {state.at('i64', place)}, {left}, {left - 1} acquire acquire"
+            swap = f"cmpxchg {state.at('i64', place + _LEFT)}, {left}, {left - 1} acquire acquire"
             outcome = f.emit(ir.Type("{ i64, i1 }"), swap)
             with f.when(f.emit(I1, f"extractvalue {outcome}, 1")):
                 driver, words, table = (
                     f.word(state, x, POINTER) for x in (_DRIVER, _WORDS, _TABLE)
                 )
-                f.call(driver, I32, words, table, f.word(state, place + 1) - left, scratch)
+                f.call(driver, I32, words, table, f.word(state, place + _END) - left, scratch)
                 done.set(done.get() + 1)
     with f.when(done.get() > 0):
         f.emit(I64, f"atomicrmw add {state.at('i64', _DONE)}, {done.get()} release")
@@ -91,11 +94,14 @@ def _share_step(
     for index, value in zip((_DRIVER, _WORDS, _TABLE), step):
         f.store(value, state.at("i64", index))
     _atomic_store(f, state, _DONE, 0)
-    threads = f.word(state, _THREADS)
+    threads = f.word(state, THREADS)
     with f.count_up(0, threads) as thread:
         start, end = (pieces * each // threads for each in (thread, thread + 1))
-        f.store(end, state.at("i64", thread * _LINE + _RANGES + 1))
-        _atomic_store(f, state, thread * _LINE + _RANGES, end - start)
+        place = thread * LINE + FIRST_THREAD
+        f.store(end, state.at("i64", place + _END))
+        _atomic_store(f, state, place + _LEFT, end - start)
+        with f.when(_atomic_load(f, state, place + _ASLEEP).differs(0)):
+            _wake(f, state, place)
     _do_pieces(f, state, 0, scratch)
     spins = Variable(f.constant(I64, 0))
     with f.repeat() as go_on_if:
@@ -127,16 +133,33 @@ def _run_program() -> Function:
     return f
 
 
-def _help() -> Function:
-    f = Function("help", VOID, [POINTER, I64, POINTER])
+def _serve() -> Function:
+    """A worker's whole life. If it falls asleep just as a step starts, the next step wakes it."""
+    f = Function("serve", VOID, [POINTER, I64, POINTER])
     state, me, scratch = f.parameters
-    spins = Variable(f.constant(I64, 0))
+    place, spins = me * LINE + FIRST_THREAD, Variable(f.constant(I64, 0))
     with f.repeat() as go_on_if:
-        expected = _atomic_load(f, state, _RUNNING).differs(0) | (spins.get() < _SPINS_BEFORE_SLEEP)
-        go_on_if(expected & _atomic_load(f, state, _STOP).equals(0))
+        go_on_if(_atomic_load(f, state, STOP).equals(0))
         with f.when(_do_pieces(f, state, me, scratch) > 0):
             spins.set(0)
         _wait_a_moment(f, state, spins)
+        idle = _atomic_load(f, state, _RUNNING).equals(0) & (spins.get() > _SPINS_BEFORE_SLEEP)
+        with f.when(idle):
+            _swap(f, state, place + _ASLEEP, 1)
+            f.emit(VOID, "fence seq_cst")
+            go_on_if(_atomic_load(f, state, STOP).equals(0))
+            lock = f.word(state, place + LOCK, POINTER)
+            f.call(f.word(state, ACQUIRE, POINTER), I32, lock, f.constant(I32, 1))
+            spins.set(0)
+    return f
+
+
+def _stop() -> Function:
+    f = Function("stop", VOID, [POINTER])
+    (state,) = f.parameters
+    _swap(f, state, STOP, 1)
+    with f.count_up(0, f.word(state, THREADS)) as thread:
+        _wake(f, state, thread * LINE + FIRST_THREAD)
     return f
 
 
@@ -164,88 +187,13 @@ def _check_driver() -> Function:
 
 class _Native:
     def __init__(self) -> None:
-        functions = _run_program(), _help(), _loop_driver(), _check_driver()
+        functions = _run_program(), _serve(), _stop(), _loop_driver(), _check_driver()
         self.library = Library(ir.module(*functions), [each.name for each in functions])
-        run, help, self.loop_driver, self.check_driver = self.library.addresses
+        run, serve, stop, self.loop_driver, self.check_driver = self.library.addresses
         pointer = ctypes.c_void_p
         self.run = ctypes.CFUNCTYPE(None, *[pointer] * 5)(run)
-        self.help = ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64, pointer)(help)
+        self.serve = ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64, pointer)(serve)
+        self.stop = ctypes.CFUNCTYPE(None, pointer)(stop)
 
 
 native = functools.cache(_Native)
-
-
-def _yield_function() -> int:
-    if sys.platform == "win32":
-        return ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value or 0
-    return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
-
-
-class _Pool:
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
-        self.native = native()  # Before any worker could race to compile a copy of its own.
-        memory, self.address = buffers.aligned(8 * (_RANGES + threads * _LINE))
-        self.state = memory.view(np.int64)
-        self.state[:] = 0
-        self.state[_THREADS], self.state[_YIELD] = threads, _yield_function()
-        self.scratch = [buffers.aligned(SCRATCH_BYTES) for _ in range(threads)]
-        self.workers: list[tuple[threading.Thread, Any]] = []
-
-    def wake(self) -> None:
-        while len(self.workers) < self.threads - 1 and not self.state[_STOP]:
-            gate = threading.Lock()
-            arguments = (len(self.workers) + 1, gate)
-            thread = threading.Thread(None, self._serve, "rushlight worker", arguments, daemon=True)
-            self.workers.append((thread, gate))  # First, so that no two can get one number.
-            try:
-                thread.start()
-            except RuntimeError:  # No more threads can be had; the others will do its share.
-                break
-        for _, gate in self.workers:
-            if gate.locked():
-                gate.release()
-
-    def _serve(self, me: int, gate: Any) -> None:
-        while gate.acquire() and not self.state[_STOP]:
-            self.native.help(self.address, me, self.scratch[me][1])
-            if self.state[_STOP]:
-                break
-
-    def stop(self) -> None:
-        """End the workers. The pool can still run programs, on the calling thread."""
-        self.state[_STOP] = 1
-        self.wake()
-        for thread, _ in self.workers:
-            if thread.is_alive():
-                thread.join()
-
-
-_pool: _Pool | None = None
-
-
-def run(program: bytes, table: bytes, parallel: bool, status: Any) -> None:
-    """Run a program to its end or to a failed check. Only one may run at a time."""
-    global _pool
-    if _pool is None or _pool.threads != get_num_threads():
-        _stop_pool()
-        _pool = _Pool(get_num_threads())
-    pool = _pool
-    if parallel:
-        pool.wake()
-    pool.native.run(pool.address, program, table, pool.scratch[0][1], ctypes.addressof(status))
-
-
-@atexit.register
-def _stop_pool() -> None:
-    if _pool is not None:
-        _pool.stop()
-
-
-def _forget_pool() -> None:
-    global _pool
-    _pool = None  # A forked child has none of its threads.
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_pool)

@@ -80,3 +80,20 @@ def test_small_work_never_waits_for_the_compiler():
         x[0] += 1
         assert (x @ x.t()).sum().item() == 1270
     assert not counts
+
+
+@pytest.mark.usefixtures("compiled")
+def test_a_long_loop_with_no_reads_is_cut_alike_each_time():
+    x = rl.tensor(np.zeros(10))
+    with counted() as counts:
+        for _ in range(3000):  # Seven calls a round, which divides no budget.
+            x = ((x + 3).abs() * 2 - 4).neg().div(2).neg()
+    assert x.tolist() == [3000] * 10
+    assert counts["MarkStep"] > 15 and counts["UncachedCompile"] <= 2
+
+
+def test_stacking_many_small_samples_needs_no_plan():
+    with rl.lazy.mode("auto"), counted() as counts:
+        batch = rl.stack([rl.full((100,), float(at)) for at in range(500)])
+    assert not counts
+    assert batch[:, 7].tolist() == list(range(500))

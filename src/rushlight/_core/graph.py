@@ -14,6 +14,7 @@ from rushlight._core.layout import Layout
 
 # A call on tensors of at most this many elements is cheaper to run than to record.
 SMALL = 4096
+_MANY = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +73,11 @@ class Call:
         self.result = result  # The new value's own, row-major layout.
         self.layout = layout  # How the resulting tensor sees that value.
         self.target = target
-        touched = [each for each in operands if isinstance(each, Layout)] + [target or result]
-        self.small = all(each.numel <= SMALL for each in touched)
+        read = [each for each in operands if isinstance(each, Layout)]
+        touched = [*read, target or result]
+        # Joining many small tensors is small work too: a plan would need a kernel for each.
+        limit = SMALL if len(read) < _MANY else sum(each.numel for each in read)
+        self.small = all(x.numel <= SMALL for x in read) and touched[-1].numel <= max(SMALL, limit)
         self.lowered = (
             formula.lowered
             and complex not in operands

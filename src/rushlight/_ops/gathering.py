@@ -44,6 +44,17 @@ def _take(input: Tensor, indices: list[Tensor], axes: Axes, shape: Shape) -> Ten
     return _gather(input, *indices, axes=axes, shape=shape)
 
 
+# PyTorch saves gather's input, and so refuses a backward pass once that has been changed.
+@op(
+    grads={
+        "input": lambda grad, input, indices, axes: _added_back(grad, input.shape, indices, axes)
+    },
+    history="Gather",
+)
+def _gather_along(input: Tensor, indices: list[Tensor], axes: Axes) -> Tensor:
+    return _gather(input, *indices, axes=axes, shape=indices[0]._layout.shape)
+
+
 def _not_overwritten(grad: Tensor, indices: Any, axes: Axes, values_shape: Shape, add: bool) -> Any:
     return (
         grad if add else _put(grad, indices, axes, grad.new_zeros(()).expand(values_shape), False)
@@ -104,7 +115,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
     if not index.numel():
         return source.reshape(-1)[:0].view(index.shape).clone()
     places, axes = _elementwise_index("gather", source, dim, index)
-    result = _take(source, [places], axes, places._layout.shape)
+    result = _gather_along(source, [places], axes)
     return result if index.ndim else standalone(result.squeeze(0))
 
 

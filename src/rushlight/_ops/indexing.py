@@ -179,6 +179,8 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
     target = slicing.basic_index(self, tuple(items))
     if isinstance(value, Tensor):
         target.copy_(_without_leading_ones(value, target.ndim))
+    elif target._layout.repeats:
+        target.copy_(self.new_full((), value))  # Refused, although fill_ would not be.
     else:
         target.fill_(value)
 

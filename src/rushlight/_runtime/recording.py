@@ -14,8 +14,10 @@ from rushlight._core.layout import Layout
 from rushlight._runtime import barrier
 from rushlight._runtime.pending import local
 
-# Work is cut at the first module boundary past the soft budget, so that each step of a model is
-# cut alike, and anywhere at the hard one.
+# Work is cut where the next piece is likely to be the same, and so to reuse its plan: past the
+# first budget, where a loop comes round to the queue's first call; past the second, at a module's
+# end; and only at the third, anywhere.
+LOOP_BUDGET = 1000
 SOFT_BUDGET = 3000
 HARD_BUDGET = 4000
 BYTE_BUDGET = 128 * 2**20
@@ -55,6 +57,9 @@ def runs_now(call: Call, inputs: list[Any]) -> bool:
 
 
 def enqueue(call: Call, inputs: list[Any], can_fail: bool = False) -> Value:
+    queue = local.queue
+    if len(queue.values) >= LOOP_BUDGET and any(x.call is call for x in queue.values[:1]):
+        barrier.flush()
     for each in inputs:
         if type(each) is Value and each.error is not None:
             raise barrier.again(each.error)
@@ -62,7 +67,6 @@ def enqueue(call: Call, inputs: list[Any], can_fail: bool = False) -> Value:
     value.call = call
     value.inputs = inputs
     value.order = next(_order)
-    queue = local.queue
     if can_fail:
         value.site = errors.user_line()
         queue.has_checks = True

@@ -29,17 +29,17 @@ def single_threaded_torch():
     torch.set_num_threads(before)
 
 
-def check(program, origin):
+def failure(program, origin):
     expected = running.run(program, torch)
     for mode in MODES:
         if difference := running.first_difference(program, expected, mode):
-            script = running.report(program, difference, mode)
-            pytest.fail(f"# From {origin}\n{script}", pytrace=False)
+            return f"# From {origin}\n{running.report(program, difference, mode)}"
+    return None
 
 
 @pytest.mark.usefixtures("single_threaded_torch")
 def test_random_programs_agree_with_pytorch(capsys):
-    ran, repeated = set(), set()
+    ran, repeated, failures = set(), set(), []
 
     # Hypothesis draws one number for a whole program: its mutations of longer inputs would spend
     # the count on near copies. `running.report` does the shrinking, line by line.
@@ -58,14 +58,18 @@ def test_random_programs_agree_with_pytorch(capsys):
         for variant in range(1 + (number % 3 == 0)):
             arguments = (f"{SEED} {number}", length, variant)
             program = write_program(*arguments)
-            check(program, f"write_program{arguments}")
+            if script := failure(program, f"write_program{arguments}"):
+                failures.append(arguments)  # A long run goes on, so that it finds them all.
+                with capsys.disabled():
+                    print(script, flush=True)
             (repeated if variant else ran).add(hash(tuple(program)))
 
     try:
         agrees()
     finally:
         with capsys.disabled():
-            print(f"\n{len(ran)} distinct random programs agreed, and {len(repeated)} variants")
+            print(f"\n{len(ran)} distinct random programs ran, and {len(repeated)} variants")
+    assert not failures
     assert len(ran) >= 0.99 * PROGRAMS
 
 

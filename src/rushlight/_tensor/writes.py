@@ -159,7 +159,14 @@ class WriteBackward(GradFn):
         name = "CopyBackwards" if self.view is None else "CopySlices"
         super().__init__(name, (tape.edge_of(base), source), (base._layout,))
 
+    released = False
+
+    def release(self) -> None:
+        self.released = self.view is not None  # As in PyTorch, although nothing was saved.
+
     def apply(self, grads: Grads) -> Grads:
+        if self.released:
+            raise tape.already_released(self)
         (grad,) = grads
         assert grad is not None
         if self.view is None:

@@ -177,6 +177,8 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
         target.index_put_(indices, value if isinstance(value, Tensor) else self.new_full((), value))
         return
     target = slicing.basic_index(self, tuple(items))
+    if target._layout.same_elements(self._layout):
+        target = self  # Autograd treats a write to the whole differently from one to a view.
     if isinstance(value, Tensor):
         target.copy_(_without_leading_ones(value, target.ndim))
     elif target._layout.repeats:

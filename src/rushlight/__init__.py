@@ -1,12 +1,11 @@
 """rushlight: PyTorch's API on a lazy, fusing compiler."""
 
-from __future__ import annotations
-
 import importlib as _importlib
+import types as _types
 import typing as _typing
 from math import e, inf, nan, pi
 
-from rushlight import autograd, lazy
+from rushlight import _surface, autograd, lazy, return_types
 from rushlight._backends.threads import get_num_threads, set_num_threads
 from rushlight._core import dtypes as _dtypes
 from rushlight._core.devices import device
@@ -98,10 +97,28 @@ _DEFERRED = {
     "are_deterministic_algorithms_enabled": "backends._switches",
 }
 
+# As in PyTorch, a star import brings no modules: ``random`` would hide the standard library's.
+__all__ = [
+    name
+    for name, value in globals().items()
+    if name[0] != "_"
+    and name not in _surface.NOT_FUNCTIONS
+    and not isinstance(value, _types.ModuleType)
+]
+_surface.claim_ops(globals(), __all__)
+_surface.claim(autograd.__name__, vars(autograd), autograd.__all__)
+__all__ += list(_DEFERRED)
+
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _SUBMODULES:
         return _importlib.import_module(f"{__name__}.{name}")
     if name in _DEFERRED:
-        return getattr(_importlib.import_module(f"{__name__}.{_DEFERRED[name]}"), name)
+        source = vars(_importlib.import_module(f"{__name__}.{_DEFERRED[name]}"))
+        _surface.claim(__name__, source, [name])
+        return source[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_SUBMODULES, *_DEFERRED} - _surface.NOT_FUNCTIONS)

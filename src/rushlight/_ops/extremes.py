@@ -8,8 +8,8 @@ from typing import Any
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
-from rushlight._ops import comparison, elementwise
-from rushlight._ops.reductions import Dims, ValuesAndIndices, reduction, sum__, with_dims
+from rushlight._ops import comparison, elementwise, results
+from rushlight._ops.reductions import Dims, reduction, sum__, with_dims
 from rushlight._ops.table import op
 from rushlight._tensor.tensor import Tensor
 
@@ -101,15 +101,15 @@ def _extreme(input: Tensor, find: Any) -> Tensor:
     return find(input, None, False, input.dtype)
 
 
-def _extreme_of(input: Tensor, dim: Any, keepdim: bool, find: Any, locate: Any) -> Any:
+def _extreme_of(name: str, input: Tensor, dim: Any, keepdim: bool, find: Any, locate: Any) -> Any:
     if dim is not None and input.dtype.is_complex:
-        raise RuntimeError("max or min: complex numbers have no order")
-    dtype = _ordered("max or min", input)
+        raise RuntimeError(f"{name}: complex numbers have no order")
+    dtype = _ordered(name, input)
     if dim is None:
         return _extreme(input, find)
     dim = operator.index(dim)
     indices = locate(input, dim, keepdim, dtype)
-    return ValuesAndIndices(_extreme_at(input, find, dim, keepdim, indices), indices)
+    return results.TYPES[name]((_extreme_at(input, find, dim, keepdim, indices), indices))
 
 
 @op()
@@ -117,7 +117,7 @@ def max__(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any =
     """Return the largest element; or those along ``dim``, and where; or the larger of two."""
     if isinstance(dim, Tensor) or other is not None:
         return comparison.maximum(input, dim if other is None else other)
-    return _extreme_of(input, dim, keepdim, _amax, _argmax)
+    return _extreme_of("max", input, dim, keepdim, _amax, _argmax)
 
 
 @op()
@@ -125,4 +125,4 @@ def min__(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any =
     """Return the smallest element; or those along ``dim``, and where; or the smaller of two."""
     if isinstance(dim, Tensor) or other is not None:
         return comparison.minimum(input, dim if other is None else other)
-    return _extreme_of(input, dim, keepdim, _amin, _argmin)
+    return _extreme_of("min", input, dim, keepdim, _amin, _argmin)

@@ -124,28 +124,29 @@ def __copy__(self: Tensor) -> Tensor:
 
 @method
 def __deepcopy__(self: Tensor, memo: dict[Any, Any]) -> Tensor:
-    if not self.is_leaf:
+    check_leaf(self)
+    storage = self._storage
+    if storage not in memo:
+        memo[storage] = _copy_of(storage)
+    twin = finish_deepcopy(self, on_storage(memo[storage], self._layout, type(self)), memo)
+    if self._grad is not None:
+        twin._grad = copy.deepcopy(self._grad, memo)
+    return twin
+
+
+def check_leaf(tensor: Tensor) -> None:
+    if not tensor.is_leaf:
         raise RuntimeError(
             "deepcopy works only on graph leaves, and this tensor has a grad_fn; "
             "use detach() or clone()"
         )
-    if _is_parameter(self):  # As in PyTorch, a copied model starts with no gradients.
-        twin = memo[id(self)] = detached(detached(self).clone(), type(self))
-    else:
-        storage = self._storage
-        if storage not in memo:
-            memo[storage] = _copy_of(storage)
-        twin = memo[id(self)] = on_storage(memo[storage], self._layout, type(self))
-        if self._grad is not None:
-            twin._grad = copy.deepcopy(self._grad, memo)
-    twin._tracked = requires_grad(self)
-    return set_state(twin, copy.deepcopy(self.__getstate__(), memo))
 
 
-def _is_parameter(tensor: Tensor) -> bool:
-    """Goes by name, because ``nn`` is a layer above this one."""
-    names = ((cls.__module__, cls.__name__) for cls in type(tensor).__mro__)
-    return ("rushlight.nn.parameter", "Parameter") in names
+def finish_deepcopy(original: Tensor, twin: Tensor, memo: dict[Any, Any]) -> Tensor:
+    """Give ``twin``, which has the elements already, the attributes of ``original``."""
+    memo[id(original)] = twin
+    twin._tracked = requires_grad(original)
+    return set_state(twin, copy.deepcopy(original.__getstate__(), memo))
 
 
 def _copy_of(storage: Storage) -> Storage:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from rushlight._core import dtypes, prims, shapes
 from rushlight._core.graph import Operand
@@ -18,11 +18,6 @@ from rushlight._tensor.formulas import Recorder, Signature, formula
 from rushlight._tensor.tensor import Tensor
 
 Dims = int | tuple[int, ...] | list[int] | None
-
-
-class ValuesAndIndices(NamedTuple):
-    values: Tensor
-    indices: Tensor
 
 
 def reduced_dims(dim: Any, rank: int) -> Shape:

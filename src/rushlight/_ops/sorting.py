@@ -16,7 +16,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import wrap_dim
 from rushlight._ops import elementwise, gathering
-from rushlight._ops.reductions import ValuesAndIndices
+from rushlight._ops.results import TYPES, ValuesAndIndices
 from rushlight._ops.table import op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
@@ -77,14 +77,12 @@ def _dim_and_size(name: str, input: Tensor, dim: int) -> tuple[int, int]:
     return dim, input.shape[dim] if input.ndim else 1
 
 
-def _picked(input: Tensor, dim: int, indices: Tensor) -> ValuesAndIndices:
+def _picked(name: str, input: Tensor, dim: int, indices: Tensor) -> ValuesAndIndices:
     """Like ``gather``, for positions that need no check."""
     if not input.ndim:
-        return ValuesAndIndices(input.clone(), indices)
+        return TYPES[name]((input.clone(), indices))
     axes = tuple(None if at == dim else at for at in range(input.ndim))
-    return ValuesAndIndices(
-        gathering.take_at(input, [indices], axes, tuple(indices.shape)), indices
-    )
+    return TYPES[name]((gathering.take_at(input, [indices], axes, tuple(indices.shape)), indices))
 
 
 @op(grads={})
@@ -103,7 +101,7 @@ def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None
 ) -> ValuesAndIndices:
     """Return the elements in order along ``dim``, and the positions that they came from."""
-    return _picked(input, wrap_dim(dim, input.ndim), argsort(input, dim, descending))
+    return _picked("sort", input, wrap_dim(dim, input.ndim), argsort(input, dim, descending))
 
 
 @op()
@@ -123,13 +121,13 @@ def topk(
     if input.dtype is dtypes.bool_:
         raise RuntimeError("topk does not support torch.bool")
     if not input.ndim:
-        return sort(input)
-    return _picked(input, dim, _topk(input, dim=dim, count=k, descending=bool(largest)))
+        return TYPES["topk"](sort(input))
+    return _picked("topk", input, dim, _topk(input, dim=dim, count=k, descending=bool(largest)))
 
 
-def _one_of(input: Tensor, dim: int, indices: Tensor, keepdim: bool) -> ValuesAndIndices:
-    found = _picked(input, dim, indices)
-    return found if keepdim else ValuesAndIndices(*(each.squeeze(dim) for each in found))
+def _one_of(name: str, input: Tensor, dim: int, indices: Tensor, keepdim: bool) -> ValuesAndIndices:
+    found = _picked(name, input, dim, indices)
+    return found if keepdim else TYPES[name](each.squeeze(dim) for each in found)
 
 
 def _kth_position(input: Tensor, k: int, dim: int) -> Tensor:
@@ -151,7 +149,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Val
     dim, size = _dim_with_elements("kthvalue", input, dim)
     if not 1 <= k <= size:
         raise RuntimeError(f"kthvalue: k is {k}, which is out of range for a dim of size {size}")
-    return _one_of(input, dim, _kth_position(input, k, dim), keepdim)
+    return _one_of("kthvalue", input, dim, _kth_position(input, k, dim), keepdim)
 
 
 def _shared_by_equals(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
@@ -174,4 +172,4 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     dim, size = _dim_with_elements("median", input, dim)
     has_nan, first_nan = input.isnan().max(dim, keepdim=True)
     middle = _kth_position(input, (size + 1) // 2, dim)
-    return _one_of(input, dim, first_nan.where(has_nan, middle), keepdim)
+    return _one_of("median", input, dim, first_nan.where(has_nan, middle), keepdim)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._ops.factories import empty
+from rushlight._ops.pickling import check_leaf, finish_deepcopy
 from rushlight._tensor.tensor import Tensor, detached
 
 __all__ = ["Buffer", "Parameter"]
@@ -21,6 +22,11 @@ class Parameter(Tensor):
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Any:
         return detached(_source("Parameter", data), cls).requires_grad_(requires_grad)
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Tensor:
+        """As in PyTorch, the copy has memory of its own and no gradient."""
+        check_leaf(self)
+        return finish_deepcopy(self, detached(detached(self).clone(), type(self)), memo)
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{detached(self).requires_grad_(self.requires_grad)!r}"

@@ -25,6 +25,9 @@ class _Required:
     def __repr__(self) -> str:
         return "<required parameter>"
 
+    def __reduce__(self) -> str:
+        return "required"
+
 
 required = _Required()  # As a default, marks an option that every group must be given.
 

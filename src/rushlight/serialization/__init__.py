@@ -1,5 +1,6 @@
 """Checkpoints, in PyTorch's own format."""
 
+from rushlight import _surface
 from rushlight.serialization._loading import load
 from rushlight.serialization._names import (
     add_safe_globals,
@@ -17,3 +18,4 @@ __all__ = [
     "safe_globals",
     "save",
 ]
+_surface.claim(__name__, globals(), __all__)

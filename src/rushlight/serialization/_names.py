@@ -39,21 +39,18 @@ SAFETENSORS_DTYPES = {
     "F64": dtypes.float64,
     "C64": dtypes.complex64,
 }
-# Where users find what private modules define.
-_PUBLIC_HOMES = ("rushlight.nn.functional", "rushlight", "rushlight.nn", "rushlight.autograd")
-# Where PyTorch defines some of the same things.
+# Where PyTorch defines some things that are elsewhere here.
 _MOVED = {"torch._C._nn": "rushlight.nn.functional", "torch._tensor": "rushlight"}
 
 
 def module_in_file(obj: Any, name: str) -> str | None:
     """Return PyTorch's module for one of our public objects, and None for anything else."""
     module = getattr(obj, "__module__", None) or ""
-    if module.partition(".")[0] != "rushlight":
+    if module.partition(".")[0] != "rushlight" or "._" in module:
         return None
-    for home in _PUBLIC_HOMES if "._" in module else [module]:
-        if getattr(importlib.import_module(home), name, None) is obj:
-            return "torch" + home.removeprefix("rushlight")
-    return None
+    if getattr(importlib.import_module(module), name, None) is not obj:
+        return None
+    return "torch" + module.removeprefix("rushlight")
 
 
 def our_module(module: str) -> str:

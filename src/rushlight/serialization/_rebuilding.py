@@ -12,6 +12,7 @@ from typing import Any
 from rushlight._core import devices, dtypes, formats
 from rushlight._core.layout import strided
 from rushlight._core.shapes import Size
+from rushlight._ops import results
 from rushlight._ops.pickling import checked_layout, meta_storage, set_state
 from rushlight._tensor.storage import Storage
 from rushlight._tensor.tensor import Tensor, detached, on_storage
@@ -109,6 +110,7 @@ BY_NAME: dict[str, Any] = {
     "torch.Size": Size,
     "torch.device": devices.device,
     "torch.storage.UntypedStorage": dtypes.uint8,
+    **{f"torch.return_types.{name}": cls for name, cls in results.TYPES.items()},
     **{f"torch.{name}": dtype for name, dtype in dtypes.BY_NAME.items()},
     **{f"torch.{name}": dtype for dtype, name in _names.STORAGE_CLASSES.items()},
     **{f"torch.cuda.{name}": dtype for dtype, name in _names.STORAGE_CLASSES.items()},

@@ -1,5 +1,5 @@
 """Tools around models. ``data`` holds datasets and their loader."""
 
-from rushlight.utils import data
+from rushlight.utils import data, hooks
 
-__all__ = ["data"]
+__all__ = ["data", "hooks"]

@@ -20,6 +20,8 @@ class MultiheadAttention(Module):
     Inputs are ``(length, batch, features)``, or have the batch first, or have no batch dim.
     """
 
+    __module__ = "rushlight.nn.modules.activation"  # Where pickles find it, as in PyTorch.
+
     def __init__(
         self,
         embed_dim: int,

@@ -13,7 +13,7 @@ from rushlight.nn.parameter import Parameter
 EXTRA_STATE = "_extra_state"
 
 
-class IncompatibleKeys(NamedTuple):
+class _IncompatibleKeys(NamedTuple):
     missing_keys: list[str]
     unexpected_keys: list[str]
 
@@ -24,6 +24,9 @@ class IncompatibleKeys(NamedTuple):
         return f"_IncompatibleKeys({missing_keys=}, {unexpected_keys=})"
 
 
+_IncompatibleKeys.__module__ = "rushlight.nn.modules.module"  # PyTorch's pickles say the same.
+
+
 def own_tensors(module: Any) -> dict[str, Tensor]:
     """Return what a module itself, without its children, puts in a state dict."""
     left_out = module._non_persistent_buffers_set
@@ -31,10 +34,10 @@ def own_tensors(module: Any) -> dict[str, Tensor]:
     return {name: each for name, each in entries if each is not None and name not in left_out}
 
 
-def load_tree(root: Any, state: Mapping[str, Any], strict: bool, assign: bool) -> IncompatibleKeys:
+def load_tree(root: Any, state: Mapping[str, Any], strict: bool, assign: bool) -> _IncompatibleKeys:
     if not isinstance(state, Mapping):
         raise TypeError(f"state_dict must be a mapping, not {type(state).__name__}")
-    keys = IncompatibleKeys([], [])
+    keys = _IncompatibleKeys([], [])
     errors: list[str] = []
     _load_subtree(root, dict(state), "", assign, keys, errors)
     if strict:
@@ -53,7 +56,7 @@ def _load_subtree(
     state: dict[str, Any],
     prefix: str,
     assign: bool,
-    keys: IncompatibleKeys,
+    keys: _IncompatibleKeys,
     errors: list[str],
 ) -> None:
     module._load_from_state_dict(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from rushlight._core import dtypes
 from rushlight._ops.history import RemovableHandle
@@ -14,17 +14,22 @@ from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.nn.modules import _state
 from rushlight.nn.modules._registry import Registry
+from rushlight.nn.modules._state import _IncompatibleKeys
 from rushlight.nn.parameter import Buffer, Parameter
 
 __all__ = ["Module"]
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
-
-
-class _Hook(NamedTuple):
-    function: Callable[..., Any]
-    with_kwargs: bool
-    always_call: bool = False
+# Laid out as in PyTorch, so that a pickled model holds only plain dicts: two of hooks by id, and
+# three that mark the ids registered with an option.
+_HOOK_TABLES = (
+    "_forward_pre_hooks",
+    "_forward_hooks",
+    "_forward_pre_hooks_with_kwargs",
+    "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called",
+)
+_Hook = Callable[..., Any]
 
 
 class Module:
@@ -41,10 +46,9 @@ class Module:
     def __init__(self) -> None:
         self.__dict__.update(
             {name: Registry(self) for name in _REGISTRIES},
+            **{name: OrderedDict() for name in _HOOK_TABLES},
             training=True,
             _non_persistent_buffers_set=set(),
-            _forward_pre_hooks=OrderedDict(),
-            _forward_hooks=OrderedDict(),
         )
 
     def _missing_forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -66,17 +70,19 @@ class Module:
         def run_after(only_always: bool) -> None:
             nonlocal result
             for key, hook in list(self._forward_hooks.items()):
-                if key not in done and (hook.always_call or not only_always):
+                if key not in done and (
+                    not only_always or key in self._forward_hooks_always_called
+                ):
                     done.add(key)
-                    given = (args, kwargs) if hook.with_kwargs else (args,)
-                    if (changed := hook.function(self, *given, result)) is not None:
+                    given = (args, kwargs) if key in self._forward_hooks_with_kwargs else (args,)
+                    if (changed := hook(self, *given, result)) is not None:
                         result = changed
 
         try:
-            for hook in list(self._forward_pre_hooks.values()):
-                if hook.with_kwargs:
-                    args, kwargs = hook.function(self, args, kwargs) or (args, kwargs)
-                elif (changed := hook.function(self, args)) is not None:
+            for key, hook in list(self._forward_pre_hooks.items()):
+                if key in self._forward_pre_hooks_with_kwargs:
+                    args, kwargs = hook(self, args, kwargs) or (args, kwargs)
+                elif (changed := hook(self, args)) is not None:
                     args = changed if isinstance(changed, tuple) else (changed,)
             result = self.forward(*args, **kwargs)
             run_after(only_always=False)
@@ -89,7 +95,7 @@ class Module:
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call ``hook(module, args)`` before ``forward``. It may return other arguments."""
-        return _add_hook(self._forward_pre_hooks, _Hook(hook, with_kwargs), prepend)
+        return _add_hook(self, "_forward_pre_hooks", hook, prepend, with_kwargs=with_kwargs)
 
     def register_forward_hook(
         self,
@@ -100,7 +106,14 @@ class Module:
         always_call: bool = False,
     ) -> RemovableHandle:
         """Call ``hook(module, args, output)`` after ``forward``. It may return another output."""
-        return _add_hook(self._forward_hooks, _Hook(hook, with_kwargs, always_call), prepend)
+        return _add_hook(
+            self,
+            "_forward_hooks",
+            hook,
+            prepend,
+            with_kwargs=with_kwargs,
+            always_called=always_call,
+        )
 
     def __getattr__(self, name: str) -> Any:
         for registry in _REGISTRIES:
@@ -411,7 +424,7 @@ class Module:
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> _state.IncompatibleKeys:
+    ) -> _IncompatibleKeys:
         """Copy in the tensors of ``state_dict``, or with ``assign`` adopt them.
 
         Returns the missing and the unexpected keys; with ``strict``, any of those is an error.
@@ -466,8 +479,19 @@ class Module:
         return f"{self._get_name()}(\n  {body}\n)"
 
 
-def _add_hook(hooks: OrderedDict[int, _Hook], hook: _Hook, prepend: bool) -> RemovableHandle:
+def _add_hook(
+    module: Module, table: str, hook: _Hook, prepend: bool, **options: bool
+) -> RemovableHandle:
+    hooks = getattr(module, table)
     handle = RemovableHandle(hooks)
+    while handle.id in hooks:  # A loaded model has ids from another process.
+        handle = RemovableHandle(hooks)
+    for option, chosen in options.items():
+        marked = getattr(module, f"{table}_{option}")
+        for removed in marked.keys() - hooks.keys():
+            del marked[removed]
+        if chosen:
+            marked[handle.id] = True
     hooks[handle.id] = hook
     hooks.move_to_end(handle.id, last=not prepend)
     return handle

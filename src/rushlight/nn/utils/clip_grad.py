@@ -10,7 +10,7 @@ from rushlight._ops.factories import zeros
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_", "get_total_norm"]
+__all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
 Tensors = Tensor | Iterable[Tensor]
 

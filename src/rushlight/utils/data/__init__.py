@@ -1,5 +1,6 @@
 """Datasets, the order in which they are read, and the loader that batches them."""
 
+from rushlight import _surface
 from rushlight.utils.data._utils.collate import default_collate, default_convert
 from rushlight.utils.data._worker import get_worker_info
 from rushlight.utils.data.dataloader import DataLoader
@@ -40,3 +41,4 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+_surface.claim(__name__, globals(), __all__)

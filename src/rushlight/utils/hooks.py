@@ -1,0 +1,5 @@
+"""What registering a hook returns."""
+
+from rushlight._ops.history import RemovableHandle
+
+__all__ = ["RemovableHandle"]

@@ -6,8 +6,8 @@ import operator
 import warnings
 
 import numpy as np
-import pytest
 import torch
+from oracle import assert_values, both_refuse
 
 import rushlight as rl
 
@@ -55,12 +55,9 @@ def check_line(source):
 
 def check_line_raises(source):
     """PyTorch decides the type. Only what it calls unimplemented may be called so."""
-    with pytest.raises(Exception) as expected:
-        evaluate(torch, source)
-    assert expected.type not in (NameError, AttributeError, SyntaxError)
-    with pytest.raises(expected.type) as actual:
-        evaluate(rl, source)
-    assert (expected.type is NotImplementedError) == isinstance(actual.value, NotImplementedError)
+    actual, expected = both_refuse(lambda lib: evaluate(lib, source))
+    assert expected not in (NameError, AttributeError, SyntaxError)
+    assert (expected is NotImplementedError) == issubclass(actual, NotImplementedError)
 
 
 def assert_matches(actual, expected):
@@ -77,13 +74,8 @@ def assert_matches(actual, expected):
 
 
 def assert_close(actual, expected):
-    assert tuple(actual.shape) == tuple(expected.shape)
-    got, wanted = (np.array(each.tolist()) for each in (actual, expected))
-    if wanted.dtype.kind in "fc":
-        tolerance = _TOLERANCES.get(str(expected.dtype).removeprefix("torch."), 1e-12)
-        np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance)
-    else:
-        np.testing.assert_array_equal(got, wanted)
+    tolerance = _TOLERANCES.get(str(expected.dtype).removeprefix("torch."), 1e-12)
+    assert_values(actual, expected, tolerance)
 
 
 def _description(x):

@@ -1,8 +1,8 @@
 """Run one piece of network code on rushlight and on PyTorch, and compare what comes out."""
 
 import numpy as np
-import pytest
 import torch
+from oracle import assert_values, both_refuse
 
 import rushlight as rl
 
@@ -18,9 +18,9 @@ def labels(classes, *shape):
 def assert_same(ours, theirs, tolerance=2e-5):
     """Compare tensors, or nests of them, in dtype, shape and value."""
     if isinstance(theirs, torch.Tensor):
-        assert (str(ours.dtype), ours.shape) == (str(theirs.dtype), tuple(theirs.shape))
+        assert str(ours.dtype) == str(theirs.dtype)
         assert ours.requires_grad == theirs.requires_grad
-        np.testing.assert_allclose(ours.tolist(), theirs.tolist(), tolerance, tolerance)
+        assert_values(ours, theirs, tolerance)
     elif isinstance(theirs, dict):
         assert_same(list(ours.items()), list(theirs.items()), tolerance)
     elif isinstance(theirs, (list, tuple)):
@@ -66,18 +66,6 @@ def functional_agrees(name, *arguments, order=1, tolerance=2e-5, **options):
         return [each.detach() for each in found]
 
     agree(program, tolerance)
-
-
-def both_refuse(program):
-    """``program(library)`` raises on PyTorch, and raises the same type on rushlight."""
-    try:
-        program(torch)
-    except Exception as error:
-        expected = type(error)
-    else:
-        pytest.fail("PyTorch accepts this")
-    with pytest.raises(expected):
-        program(rl)
 
 
 def functional_refuses(name, *arguments, **options):

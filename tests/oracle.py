@@ -17,11 +17,18 @@ def agree(function, *arrays, grad=False, tolerance=0.0):
     ours, theirs = (_outcome(library, function, arrays, grad) for library in (rl, torch))
     assert len(ours) == len(theirs)
     for mine, reference in zip(ours, theirs):
-        assert (tuple(mine.shape), str(mine.dtype)) == (reference.shape, str(reference.dtype))
-        if tolerance:
-            np.testing.assert_allclose(mine.tolist(), reference.tolist(), tolerance, tolerance)
-        else:
-            np.testing.assert_array_equal(mine.tolist(), reference.tolist())
+        assert str(mine.dtype) == str(reference.dtype)
+        assert_values(mine, reference, tolerance)
+
+
+def assert_values(ours, theirs, tolerance):
+    """Compare shapes and elements. Integers and booleans must be equal, whatever the tolerance."""
+    assert tuple(ours.shape) == tuple(theirs.shape)
+    got, wanted = np.array(ours.tolist()), np.array(theirs.tolist())
+    if tolerance and wanted.dtype.kind in "fc":
+        np.testing.assert_allclose(got, wanted, tolerance, tolerance)
+    else:
+        np.testing.assert_array_equal(got, wanted)
 
 
 def _outcome(library, function, arrays, grad):
@@ -43,3 +50,12 @@ def both_raise(error, function):
     for library in (torch, rl):
         with pytest.raises(error):
             function(library)
+
+
+def both_refuse(program):
+    """``program(library)`` raises PyTorch's type on rushlight too. Return both types."""
+    with pytest.raises(Exception) as expected:
+        program(torch)
+    with pytest.raises(expected.type) as actual:
+        program(rl)
+    return actual.type, expected.type

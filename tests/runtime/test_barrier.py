@@ -9,6 +9,7 @@ import pytest
 
 import rushlight as rl
 from rushlight._backends import cpu
+from rushlight._runtime import plans
 
 pytestmark = pytest.mark.usefixtures("compiled")
 PACKAGE = rl.__path__[0]
@@ -117,3 +118,12 @@ def test_an_update_that_rests_on_a_dropped_write_is_dropped_too():
         rl.lazy.mark_step()
     assert (weight.tolist(), momentum.tolist(), other.tolist()) == ([1] * 4, [1] * 4, [2] * 4)
     assert grad.zero_().tolist() == [0] * 4
+
+
+def test_a_fault_in_the_compiler_warns_and_loses_nothing(monkeypatch):
+    monkeypatch.setattr(plans, "find_binding", lambda batch: 1 / 0)
+    x = rl.ones(3).add_(1)
+    with pytest.warns(RuntimeWarning, match="compiler failed.*ZeroDivisionError"):
+        assert x.tolist() == [2] * 3
+    monkeypatch.undo()
+    assert (x + 1).tolist() == [3] * 3

@@ -16,7 +16,15 @@ def second_backward_raises(lib, write):
 
 
 @pytest.mark.parametrize(
-    "write", ["base[0] = x", "base[:].add_(x)", "base[...] = x", "base[:] = x", "base.copy_(x)"]
+    "write",
+    [
+        "base[0] = x",
+        "base[:].add_(x)",
+        "base[...] = x",
+        "base[:] = x",
+        "base.copy_(x)",
+        "base = 2.0 * x",
+    ],
 )
 def test_a_write_can_be_differentiated_twice_when_pytorch_allows_it(write):
     assert second_backward_raises(rl, write) == second_backward_raises(torch, write)

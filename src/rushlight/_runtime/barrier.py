@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import os
 import threading
+import warnings
 from typing import TYPE_CHECKING
 
 from rushlight._core.counters import counts
@@ -72,7 +73,8 @@ def _run(queues: list[Queue]) -> bool:
     if batch.is_stale() or any(each.error is None for each in unknown):
         return False
     counts["MarkStep"] += 1
-    if not unknown and (run := _prepare(batch)):
+    run = None if unknown else _prepare(batch)
+    if run is not None and not isinstance(run, Exception):
         _unfinished = run, queues
         run.start()
         _unfinished = run, queues  # A signal handler's barrier may have cleared it.
@@ -83,16 +85,22 @@ def _run(queues: list[Queue]) -> bool:
     _finish()
     if recovery.first_error is not None:
         raise again(recovery.first_error)
+    if isinstance(run, Exception) and not isinstance(run, MemoryError):
+        counts["CompilerFailure"] += 1
+        message = f"rushlight's compiler failed, so this work ran on NumPy instead: {run!r}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
     return True
 
 
-def _prepare(batch: Batch) -> Run | None:
+def _prepare(batch: Batch) -> Run | Exception:
     from rushlight._runtime import plans  # Brings in the compiler and LLVM.
 
     try:
         return plans.Run(batch)
-    except MemoryError:
-        return None  # Op by op, less may be needed, and if not, the right op gets the blame.
+    except Exception as error:
+        # Raising would leave the work queued, to fail every later barrier. If memory ran out, op
+        # by op may need less; and if not, the right op gets the blame.
+        return error.with_traceback(None)
 
 
 def _finish() -> bool:

@@ -7,6 +7,7 @@ so is any later write whose source comes from those contents: an update is made 
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from rushlight._backends import reference
@@ -61,9 +62,10 @@ class Recovery:
     def _attempt(self, value: Value, run: Any, known: list[Any]) -> Value:
         try:
             return Value(value.layout, run(value.call, known))
-        except (IndexError, RuntimeError) as error:
-            site = getattr(value, "site", None)
-            failure = type(error)(f"{error} (the op was called at {site})" if site else str(error))
+        except Exception as error:
+            failure = copy.copy(error)  # Without the traceback, which holds the operands.
+            if site := getattr(value, "site", None):
+                failure.args = (f"{error} (the op was called at {site})",)
             self.first_error = self.first_error or failure
             return _failed(value, failure)
 

@@ -87,8 +87,9 @@ class OpBackward(GradFn):
         return [like.new_zeros(layout.shape) if grad is None else grad for grad, layout in pairs]
 
     def release(self) -> None:
-        # A node that saved no tensor can run again, as in PyTorch, where ``other`` is always one.
-        if self.saved and ("other" in self.saved or any(map(_holds_tensor, self.saved.values()))):
+        # A node that saved no tensor can run again, as in PyTorch, where an operand is always one.
+        saved = self.saved or {}
+        if "input" in saved or "other" in saved or any(map(_holds_tensor, saved.values())):
             self.saved = None
 
 

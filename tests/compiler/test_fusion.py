@@ -50,3 +50,14 @@ def test_work_that_nothing_holds_is_not_done():
     with counted() as counts:
         (x @ x).exp().sum()
     assert counts["KernelLaunch"] == 0
+
+
+@pytest.mark.usefixtures("compiled")
+def test_a_chain_of_scalars_is_not_computed_again_by_each_reader():
+    x, scale, results = rl.ones(100), rl.zeros(()), []
+    with counted() as counts:
+        for _ in range(40):
+            scale = scale * 1.0 + 1.0
+            results.append(x * scale)
+    assert [each[0].item() for each in results] == list(range(1, 41))
+    assert counts["KernelCompile"] < 12

@@ -2,13 +2,14 @@
 
 import contextlib
 import itertools
+import linecache
 import sys
 
 import numpy as np
 import pytest
 
 import rushlight as rl
-from rushlight._backends import cpu
+from rushlight._backends import cpu, reference
 from rushlight._runtime import plans
 
 pytestmark = pytest.mark.usefixtures("compiled")
@@ -23,7 +24,11 @@ def before_line(count, action):
     def trace(frame, event, _):
         if not frame.f_code.co_filename.startswith(PACKAGE):
             return None
-        if event == "line" and next(lines) == count:
+        # Python lets no signal in between a block's end and the release of its lock.
+        is_with = linecache.getline(frame.f_code.co_filename, frame.f_lineno).split()[:1] == [
+            "with"
+        ]
+        if event == "line" and not is_with and next(lines) == count:
             happened.append(True)
             action()
         return trace
@@ -40,7 +45,11 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("action", [interrupt, rl.lazy.mark_step])
+def time_out():
+    raise TimeoutError
+
+
+@pytest.mark.parametrize("action", [interrupt, time_out, rl.lazy.mark_step])
 @pytest.mark.parametrize("bad_index", [0, 99])
 def test_an_update_is_applied_once_wherever_a_barrier_is_interrupted(action, bad_index):
     for count in itertools.count(-1):  # The first round fills the caches.
@@ -50,7 +59,7 @@ def test_an_update_is_applied_once_wherever_a_barrier_is_interrupted(action, bad
         picked = x[rl.tensor([bad_index]) + 0]
         with (
             before_line(count, action) as happened,
-            contextlib.suppress(KeyboardInterrupt, IndexError),
+            contextlib.suppress(KeyboardInterrupt, TimeoutError, IndexError),
         ):
             rl.lazy.mark_step()
         with contextlib.suppress(IndexError):
@@ -127,3 +136,24 @@ def test_a_fault_in_the_compiler_warns_and_loses_nothing(monkeypatch):
         assert x.tolist() == [2] * 3
     monkeypatch.undo()
     assert (x + 1).tolist() == [3] * 3
+
+
+def test_new_contents_end_the_effect_of_a_dropped_write():
+    x, y = rl.tensor(np.zeros(4)), rl.tensor(np.zeros(4))
+    x.copy_(x[rl.arange(4) + 1])
+    y.add_(x.fill_(3))
+    with pytest.raises(IndexError):
+        rl.lazy.mark_step()
+    assert y.tolist() == [3] * 4
+
+
+def test_recovery_copies_a_tensor_once_for_any_number_of_writes(monkeypatch):
+    copies, copy_of = [], reference.copy_of
+    monkeypatch.setattr(reference, "copy_of", lambda value: copies.append(1) or copy_of(value))
+    x = rl.tensor(np.zeros(50))
+    for at in range(50):
+        x[at] = x[rl.tensor([99]) + 0].sum() if at == 20 else at
+    with pytest.raises(IndexError):
+        rl.lazy.mark_step()
+    assert len(copies) == 1
+    assert x.tolist() == [0 if at == 20 else at for at in range(50)]

@@ -97,3 +97,16 @@ def test_stacking_many_small_samples_needs_no_plan():
         batch = rl.stack([rl.full((100,), float(at)) for at in range(500)])
     assert not counts
     assert batch[:, 7].tolist() == list(range(500))
+
+
+@pytest.mark.usefixtures("compiled")
+def test_bits_do_not_depend_on_which_plans_came_before():
+    def results(depth, columns, used):
+        rng = np.random.default_rng(0)
+        a, w = (rl.tensor(rng.standard_normal(x)) for x in [(2, depth), (depth, columns)])
+        return (a @ w).tolist(), w[:9, :used].sum().item()
+
+    first = results(1024, 513, 513)
+    for depth in range(300, 370):  # Enough to push the first binding out of the cache.
+        results(depth, 64, 50)
+    assert results(1024, 513, 513) == first

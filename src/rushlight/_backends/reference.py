@@ -54,16 +54,11 @@ def write(call: Call, inputs: Sequence[Any], destination: Value) -> None:
     view(destination, call.target)[...] = run(call, inputs)
 
 
-def written(call: Call, inputs: Sequence[Any]) -> np.ndarray:
-    """Return the result of a write, leaving the old value, the last input, as it is."""
-    old = inputs[-1]
+def copy_of(value: Value) -> Value:
     try:
-        copy = Value(old.layout, old.data.copy())
+        return Value(value.layout, np.array(value.data))
     except MemoryError:
-        raise errors.out_of_memory("write", old.layout.nbytes) from None
-    write(call, inputs, copy)
-    assert copy.data is not None
-    return copy.data
+        raise errors.out_of_memory("copy", value.layout.nbytes) from None
 
 
 def _prepare(call: Call) -> Callable[[Sequence[Any]], np.ndarray]:

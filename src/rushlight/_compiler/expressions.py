@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight._compiler.access import Access, Shape, row_major
 from rushlight._compiler.nodes import IMMEDIATES, Graph, Node, View
-from rushlight._compiler.symbols import Int, at_most, is_constant, product, same
+from rushlight._compiler.symbols import Int, all_same, is_constant, product, same
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Axes
 
@@ -88,18 +88,19 @@ def is_whole(view: View) -> bool:
 
 
 def _streams_better_in_slabs(a: View, b: View) -> bool:
-    """Whether a few rows meet a large row-major matrix.
+    """Whether a few rows meet a large row-major matrix of weights.
 
     That is bound by memory. Threads that shared out its columns would each read short pieces of
     every row, which is a third slower than reading whole rows.
     """
     return (
         len(a.shape) == 2
-        and same(b.access.strides[1], 1)
-        and at_most(a.shape[0], FEW_ROWS)
-        and at_most(2**18, product(b.shape))
-        and at_most(2 * _SLAB_ROWS, b.shape[0])
-        and same(b.shape[0] % _SLAB_ROWS, 0)
+        and b.node.op == "input"
+        and b.access.strides[1] == 1
+        and a.shape[0] <= FEW_ROWS
+        and product(b.shape) >= 2**18
+        and b.shape[0] >= 2 * _SLAB_ROWS
+        and b.shape[0] % _SLAB_ROWS == 0
     )
 
 
@@ -108,6 +109,7 @@ class Builder:
 
     def __init__(self) -> None:
         self.graph = Graph()
+        self.scatters: dict[Node, tuple[View, tuple[Any, ...]]] = {}  # Into what, and how.
 
     def add_node(
         self, op: str, dtype: dtypes.dtype, shape: Shape, *operands: View, **rest: Any
@@ -186,7 +188,8 @@ class Builder:
         batch = broadcast_shape(left.shape[:-2], right.shape[:-2])
         a, b = (expanded(each.view, batch + each.shape[-2:]) for each in (left, right))
         shape = (*batch, a.shape[-2], b.shape[-1])
-        if at_most(shape[-1], FEW_ROWS) and at_most(FEW_ROWS + 1, shape[-2]):
+        # These choices change the order of additions, so they are guarded both ways.
+        if shape[-2] > FEW_ROWS and shape[-1] <= FEW_ROWS:
             # Back ends are built for few rows, so turn few columns into that.
             swap = (*range(len(batch)), len(batch) + 1, len(batch))
             operands = (Expression(self, permuted(view, swap)) for view in (b, a))
@@ -251,12 +254,30 @@ class Builder:
     def scatter(
         self, x: Expression, axes: Axes, values: Expression, accumulate: bool, *indices: Expression
     ) -> Expression:
-        base, dtype = self.as_node(x.view), x.view.dtype
-        whole = View(base, dtype, x.shape, row_major(x.shape))
-        target, shift = self._positions(whole, axes, values.shape, indices)
+        whole = View(self.as_node(x.view), x.view.dtype, x.shape, row_major(x.shape))
+        result = self._scatter_into(whole, x.shape, axes, values, accumulate, indices)
+        self.scatters[result.view.node] = x.view, (axes, values, accumulate, indices)
+        return result
+
+    def scatter_in_place(self, target: View, source: View, shape: Shape) -> Node | None:
+        """If ``source`` is a scatter into ``target``, make that write straight to its node.
+
+        Else the whole view would be copied out and back, to change a few elements of it.
+        """
+        origin, how = self.scatters.get(source.node, (None, ()))
+        if origin is None or origin.node is not target.node or origin.dtype is not target.dtype:
+            return None
+        if all_same(origin.shape, target.shape) and origin.access.matches(target.access):
+            return self._scatter_into(target, shape, *how).view.node if is_whole(source) else None
+        return None
+
+    def _scatter_into(
+        self, view: View, shape: Shape, axes: Axes, values: Expression, add: bool, indices: Any
+    ) -> Expression:
+        target, shift = self._positions(view, axes, values.shape, indices)
         operands = self.copy(values.view), shift
         return self.add_node(
-            "scatter", dtype, x.shape, *operands, detail=accumulate, base=base, target=target
+            "scatter", view.dtype, shape, *operands, detail=add, base=view.node, target=target
         )
 
     def _positions(

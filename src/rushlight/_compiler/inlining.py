@@ -5,7 +5,8 @@ Works from the outputs backwards. A map is computed inside its reader's kernel u
 - it would be computed several times, and is not cheap;
 - the reader's view of it cannot be restated as strides on its own operands;
 - it would then read a buffer after a write has changed it; or
-- the reader's kernel is already large.
+- the reader's kernel is already large, or already waits for several later results, which must
+  all stay in memory until it runs.
 """
 
 from __future__ import annotations
@@ -26,7 +27,8 @@ _CHEAP_OPS = frozenset(
 )
 # In units of one cheap op.
 _LOAD_COST, _COSTLY_OP = 3, 16
-_REPEAT_LIMIT, _BROADCAST_LIMIT, _SCALAR_LIMIT = 5, 15, 64
+_REPEAT_LIMIT, _BROADCAST_LIMIT = 5, 15
+MAX_AWAITED = 3
 
 
 @dataclass(eq=False)
@@ -37,6 +39,7 @@ class _Root:
     domain: Shape
     terms: list[_Term] = field(default_factory=list)
     operands: list[_Term] = field(default_factory=list)
+    awaited: int = 0  # Full-size temporaries that it loads, among the nodes visited so far.
 
 
 @dataclass(eq=False)
@@ -62,6 +65,7 @@ def build_kernels(graph: Graph) -> list[Kernel]:
 
 class _Inliner:
     def __init__(self, nodes: list[Node], results: set[Node]) -> None:
+        self.results = results
         self.stored = results | {each for node in nodes for each in _needed_in_memory(node)}
         self.costs = _costs(nodes, self.stored)
         self.first_write = {node.base: node for node in reversed(nodes) if node.base is not None}
@@ -79,15 +83,17 @@ class _Inliner:
                     self._inline(term, found or [])
                 return
         self._store(node)
+        for term in terms if node not in self.results else ():
+            term.root.awaited += not term.access.ignored_dims(term.root.domain)
 
     def _worth_inlining(self, node: Node, terms: list[_Term]) -> bool:
         if any(len(term.root.terms) > MAX_INSTRUCTIONS for term in terms):
             return False
         cost = self.costs[node]
-        if not node.shape and cost <= _SCALAR_LIMIT:
-            return True  # Kernels compute it once, outside their loops.
-        if len(terms) > 1:
-            return cost <= _REPEAT_LIMIT
+        if cost > _REPEAT_LIMIT and (len(terms) > 1 or terms[0].root.awaited >= MAX_AWAITED):
+            return False
+        if len(terms) > 1 or not node.shape:
+            return True  # Kernels compute what is 0-d once, outside their loops.
         return cost <= _BROADCAST_LIMIT or not terms[0].access.ignored_dims(terms[0].root.domain)
 
     def _operand_accesses(self, term: _Term) -> list[Access] | None:
@@ -162,8 +168,8 @@ def _costs(nodes: list[Node], stored: set[Node]) -> dict[Node, int]:
     readers = Counter(each for node in nodes for each in {view.node for view in node.operands})
     costs: dict[Node, int] = {}
 
-    def operand_cost(node: Node) -> int:
-        if node.op in IMMEDIATES or not node.shape:
+    def operand_cost(node: Node, user: Node) -> int:
+        if node.op in IMMEDIATES or (user.shape and not node.shape):
             return 0
         if not node.is_map or node in stored or (readers[node] > 1 and costs[node] > _REPEAT_LIMIT):
             return _LOAD_COST
@@ -172,7 +178,9 @@ def _costs(nodes: list[Node], stored: set[Node]) -> dict[Node, int]:
     for node in nodes:
         if node.is_map:
             own = 0 if node.op == "copy" else 1 if node.op in _CHEAP_OPS else _COSTLY_OP
-            costs[node] = own + sum(map(operand_cost, {view.node for view in node.operands}))
+            costs[node] = own + sum(
+                operand_cost(x, node) for x in {view.node for view in node.operands}
+            )
     return costs
 
 

@@ -93,12 +93,17 @@ class Kernel:
         return replace(self, code=tuple(renumbered(self.code[old], moved) for old in moved))
 
 
+def accumulator(kind: str, dtype: dtypes.dtype) -> dtypes.dtype:
+    """Return the dtype in which a reduction is carried out."""
+    return dtypes.float64 if kind == "total" and dtype.is_floating_point else dtype
+
+
 def renumbered(instruction: Instruction, moved: Any) -> Instruction:
     return instruction._replace(arguments=tuple(moved[old] for old in instruction.arguments))
 
 
 def copy_kernel(source: Node, destination: Node) -> Kernel:
     """Copy all of ``source``, which has as many bytes as ``destination``."""
-    shape, dtype = (product(destination.shape),), destination.dtype
+    shape, dtype = (product(destination.shape),), destination.verbatim_dtype
     load = Instruction("load", dtype, node=source, access=row_major(shape))
     return Kernel(shape, (load, Instruction("store", dtype, (0,), None, destination, load.access)))

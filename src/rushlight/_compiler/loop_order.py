@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from rushlight._compiler.access import Access, row_major
-from rushlight._compiler.kernels import Instruction, Kernel
+from rushlight._compiler.kernels import Instruction, Kernel, accumulator
 from rushlight._compiler.nodes import Node
 from rushlight._compiler.symbols import Int, all_same, ceil_div, hint, is_constant, product
 
@@ -36,11 +36,14 @@ def _ordered(kernel: Kernel) -> Kernel:
 def _coalesced(kernel: Kernel) -> Kernel:
     """Merge neighbouring dims wherever every access steps through them as through one."""
     accesses = [each.access for each in kernel.code if each.access is not None]
+    reduced = kernel.reduced
     shape: list[Int] = []
     innermost: list[int] = []
     for dim, size in enumerate(kernel.shape):
         outer = [access.strides[dim - 1] for access in accesses]
-        if dim and all_same(outer, [access.strides[dim] * size for access in accesses]):
+        inner = [access.strides[dim] * size for access in accesses]
+        # Among reduced dims this sets the order of a sum, so there a no is guarded too.
+        if dim and (outer == inner if dim - 1 in reduced else all_same(outer, inner)):
             shape[-1], innermost[-1] = shape[-1] * size, dim
         else:
             shape.append(size)
@@ -54,27 +57,39 @@ def _split(kernel: Kernel) -> list[Kernel]:
     kept, length, inner = kernel.shape[:first], kernel.shape[first], kernel.shape[first + 1 :]
     chunk = ceil_div(_CHUNK, product(inner))
     partial_shape = (ceil_div(length, chunk), *kept)
-    by_chunk = row_major(partial_shape).strides
-    partial = Access(by_chunk + (0,) * (1 + len(inner)))
+    partial = Access(row_major(partial_shape).strides + (0,) * (1 + len(inner)))
     chunked = kernel.over(
         (*partial_shape, chunk, *inner),
         lambda access: Access((access.strides[first] * chunk, *access.strides), access.offset),
     )
-    code, finals = list(chunked.code), []
-    for at, (each, before) in enumerate(zip(chunked.code, kernel.code)):
-        if each.op == "reduce":
-            code[at] = each._replace(access=partial)
-        elif each.op == "store" and each.node.op == "reduce":
-            node = Node("reduce", each.dtype, partial_shape)
-            code[at] = each._replace(node=node, access=partial)
-            result = before._replace(
-                arguments=(1,), access=before.access.permuted(range(first + 1))
+    code, writes, finals = list(chunked.code), [], []
+    for at, store in enumerate(kernel.code):
+        if store.op == "store" and store.node.op != "reduce":
+            writes.append(at)
+        elif store.op == "store":
+            reduction = kernel.code[store.arguments[0]]
+            wide = accumulator(reduction.detail, reduction.dtype)
+            node = Node("reduce", wide, partial_shape)
+            code.append(Instruction("cast", wide, reduction.arguments))
+            code.append(
+                Instruction("reduce", wide, (len(code) - 1,), reduction.detail, None, partial)
             )
-            load = Access((*by_chunk[1:], by_chunk[0]))
-            steps = (
-                Instruction("load", each.dtype, node=node, access=load),
-                Instruction("reduce", each.dtype, (0,), each.node.detail, access=result.access),
-                result,
-            )
-            finals.append(Kernel((*kept, partial_shape[0]), steps))
-    return [replace(chunked, code=tuple(code), ragged=length), *finals]
+            code.append(Instruction("store", wide, (len(code) - 1,), None, node, partial))
+            writes.append(len(code) - 1)
+            finals.append(_combining(node, reduction.detail, store))
+    return [replace(chunked, code=tuple(code), ragged=length).keeping(writes), *finals]
+
+
+def _combining(partial: Node, kind: str, store: Instruction) -> Kernel:
+    """Return the kernel that reduces ``partial`` over its chunks, and stores as ``store`` did."""
+    order = [*range(1, len(partial.shape)), 0]
+    result = store.access.permuted(range(len(order)))
+    code = (
+        Instruction(
+            "load", partial.dtype, (), None, partial, row_major(partial.shape).permuted(order)
+        ),
+        Instruction("reduce", partial.dtype, (0,), kind, None, result),
+        Instruction("cast", store.dtype, (1,)),
+        store._replace(arguments=(2,), access=result),
+    )
+    return Kernel(tuple(partial.shape[dim] for dim in order), code)

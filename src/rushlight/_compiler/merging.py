@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from rushlight._compiler.inlining import MAX_AWAITED
 from rushlight._compiler.joining import join
 from rushlight._compiler.kernels import WRITES, Kernel
 from rushlight._compiler.nodes import Graph, Node
@@ -92,6 +93,8 @@ def _try_to_merge(one: _Group, other: _Group, link: Node) -> None:
     first, second = sorted((one, other), key=lambda group: group.position)
     if all(need.position <= first.position for need in second.needs):
         position = first.position
+    elif len(first.needs | second.needs) > 2 * MAX_AWAITED:
+        return  # Putting the first off would keep too many results in memory.
     elif all(user.position >= second.position for user in first.users):
         position = second.position
     else:

@@ -62,6 +62,11 @@ class Node:
     def nbytes(self) -> Int:
         return product(self.shape) * self.dtype.itemsize
 
+    @property
+    def verbatim_dtype(self) -> dtypes.dtype:
+        """The dtype in which to copy this. A view as another dtype can leave any byte in a bool."""
+        return dtypes.uint8 if self.dtype is dtypes.bool_ else self.dtype
+
     def __repr__(self) -> str:
         return f"%{self.position}"
 

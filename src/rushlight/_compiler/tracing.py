@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight._compiler.access import Access, Shape
+from rushlight._compiler.access import Access, Shape, row_major
 from rushlight._compiler.expressions import Builder, Expression, expanded, is_whole, permuted
 from rushlight._compiler.nodes import Graph, Node, View
-from rushlight._compiler.symbols import Int
+from rushlight._compiler.symbols import Int, product
 from rushlight._core import dtypes
 from rushlight._core.graph import Call
 from rushlight._core.layout import Layout
@@ -60,7 +60,8 @@ def trace(recording: Recording, integers: Sequence[Int]) -> tuple[Graph, list[dt
     for index in recording.kept:
         node = reader.made[index]
         if node.op == "input" or node in taken:  # Each result needs memory of its own.
-            flat = View(node, node.dtype, (node.nbytes // node.dtype.itemsize,), Access((1,)))
+            shape = (product(node.shape),)
+            flat = View(node, node.verbatim_dtype, shape, row_major(shape))
             node = reader.builder.copy(flat).node
         taken.add(node)
         graph.outputs.append(node)
@@ -92,6 +93,8 @@ class _Reader:
         return self._write(target, result, call.result.dtype, shape)
 
     def _write(self, target: View, source: View, dtype: dtypes.dtype, shape: Shape) -> Node:
+        if target.dtype is dtype and (node := self.builder.scatter_in_place(target, source, shape)):
+            return node
         order = target.access.memory_order()
         if target.dtype is not dtype or not is_whole(permuted(target, order)):
             return self.builder.assign(target.node, dtype, shape, target.access, source)

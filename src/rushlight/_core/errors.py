@@ -1,8 +1,12 @@
 """Helpers for errors that more than one layer raises."""
 
+import copy
 import os
 import sys
+from collections.abc import Callable
+from typing import TypeVar
 
+T = TypeVar("T")
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -16,3 +20,21 @@ def user_line() -> str:
 
 def out_of_memory(op: str, nbytes: int) -> RuntimeError:
     return RuntimeError(f"{op}: not enough memory: can't allocate {nbytes} bytes")
+
+
+def result_or_failure(work: Callable[[], T]) -> T | Exception:
+    """Return what ``work`` returns, or the exception that it raises.
+
+    An exception that a second try does not repeat came from a signal handler, such as a timeout's.
+    That one is the program's own, and is raised.
+    """
+    try:
+        return work()
+    except MemoryError as error:
+        return error.with_traceback(None)
+    except Exception:
+        try:
+            work()
+        except Exception as error:
+            return copy.copy(error)  # Without the traceback, which would keep tensors alive.
+        raise

@@ -70,6 +70,17 @@ class Layout:
         """Whether some dim is expanded, so that several indices name one element."""
         return any(size > 1 and not stride for size, stride in zip(self.shape, self.strides))
 
+    @property
+    def may_overlap(self) -> bool:
+        """False if no two indices can name one element, as they do in sliding windows."""
+        reach = 0
+        for stride, size in sorted(zip(self.strides, self.shape)):
+            if size > 1:
+                if stride <= reach:
+                    return True
+                reach += stride * (size - 1)
+        return False
+
     def same_elements(self, other: Layout) -> bool:
         """Whether every index names the same memory in both layouts."""
         return self is other or (

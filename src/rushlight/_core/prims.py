@@ -145,7 +145,12 @@ def permute(x: Array, order: Sequence[int]) -> Array:
 def total(x: Array, dims: tuple[int, ...]) -> Array:
     """Sum, in double precision for floats."""
     wide = {"f": np.float64, "c": np.complex128}.get(x.dtype.kind, x.dtype)
-    return np.add.reduce(x, dims, wide, keepdims=True).astype(x.dtype)
+    if x.dtype != wide or x.dtype.kind not in "fc" or not x.size:
+        return np.add.reduce(x, dims, wide, keepdims=True).astype(x.dtype)
+    # Nothing is wider, so sum pairwise, which NumPy does only along one contiguous dim.
+    kept = [1 if dim in dims or dim - x.ndim in dims else size for dim, size in enumerate(x.shape)]
+    rows = np.moveaxis(x, dims, range(-len(dims), 0)).reshape(*kept, -1)
+    return np.add.reduce(np.ascontiguousarray(rows), -1)
 
 
 @primitive

@@ -36,7 +36,12 @@ def _copy(input: Tensor, dtype: dtypes.dtype, order: formats.memory_format) -> T
     layout, storage = input._layout, input._storage
     keeps_order = order is preserve_format or (order is contiguous_format and layout.contiguous)
     whole = layout.nbytes == storage.value.layout.nbytes and layout.numel and layout.dense
-    if keeps_order and whole and dtype is layout.dtype and not storage.is_shared():
+    if (
+        keeps_order
+        and whole
+        and dtype is layout.dtype is storage.value.layout.dtype
+        and not storage.is_shared()
+    ):
         return on_value(storage.value, layout)  # Values are immutable: a write makes the copy.
     return _to_copy(input, dtype=dtype, order=order)
 

@@ -12,7 +12,7 @@ import numpy as np
 from rushlight._core import dtypes, shapes
 from rushlight._core.prims import Axes
 from rushlight._core.shapes import Shape
-from rushlight._ops import checks, factories, gathering, slicing
+from rushlight._ops import checks, counting, factories, gathering, slicing
 from rushlight._ops.table import method, op
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
@@ -225,7 +225,7 @@ def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool 
 @op(grads={})
 def _nonzero(input: Tensor) -> Tensor:
     """The result's size depends on the data, so this is a barrier."""
-    return host.adopt(np.argwhere(input._storage.read(input._layout)).copy())
+    return host.adopt(np.argwhere(counting.contents("nonzero", input)).copy())
 
 
 @op()

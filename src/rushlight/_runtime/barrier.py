@@ -12,6 +12,7 @@ import threading
 import warnings
 from typing import TYPE_CHECKING
 
+from rushlight._core import errors
 from rushlight._core.counters import counts
 from rushlight._core.graph import Value
 from rushlight._runtime import pending
@@ -42,21 +43,30 @@ def again(error: Exception) -> Exception:
 
 
 def flush(everything: bool = False) -> None:
-    """Run the calling thread's pending work, or every thread's."""
+    """Run the calling thread's pending work, or every thread's, and raise its own first failure."""
+    queue = pending.local.queue
     with lock:
-        _finish()
-        if not everything and _run([pending.local.queue]):
-            return
+        _drain(queue, everything)
+        for each in list(pending.queues):
+            if each.is_orphan:  # Nothing else would ever release what it holds.
+                _drain(each)
+                pending.queues.pop(each, None)
+        error, queue.error = queue.error, None
+    if error is not None:
+        raise again(error)
+
+
+def _drain(queue: Queue, everything: bool = False) -> None:
+    _finish()
+    if everything or not _run([queue]):
         while not _run(list(pending.queues)):
             pass  # A thread queued an input after its queue was read.
-        for queue in list(pending.queues):
-            if not queue.values and not queue.thread.is_alive():
-                pending.queues.remove(queue)
 
 
 def settle_checks() -> None:
     """Raise now any error that pending work holds, before state that cannot be undone changes."""
-    if pending.local.queue.has_checks:
+    queue = pending.local.queue
+    if queue.has_checks or queue.error is not None:
         flush()
 
 
@@ -80,11 +90,8 @@ def _run(queues: list[Queue]) -> bool:
         _unfinished = run, queues  # A signal handler's barrier may have cleared it.
         if _finish():
             return True
-    recovery = Recovery(batch)
-    _unfinished = recovery, queues
+    _unfinished = Recovery(batch, queues), queues
     _finish()
-    if recovery.first_error is not None:
-        raise again(recovery.first_error)
     if isinstance(run, Exception) and not isinstance(run, MemoryError):
         counts["CompilerFailure"] += 1
         message = f"rushlight's compiler failed, so this work ran on NumPy instead: {run!r}"
@@ -95,12 +102,9 @@ def _run(queues: list[Queue]) -> bool:
 def _prepare(batch: Batch) -> Run | Exception:
     from rushlight._runtime import plans  # Brings in the compiler and LLVM.
 
-    try:
-        return plans.Run(batch)
-    except Exception as error:
-        # Raising would leave the work queued, to fail every later barrier. If memory ran out, op
-        # by op may need less; and if not, the right op gets the blame.
-        return error.with_traceback(None)
+    # Raising would leave the work queued, to fail every later barrier. If memory ran out, op by op
+    # may need less; and if not, the right op gets the blame.
+    return errors.result_or_failure(lambda: plans.Run(batch))
 
 
 def _finish() -> bool:
@@ -128,16 +132,16 @@ def _retire(values: list[Value], queues: list[Queue]) -> None:
 
 def _before_fork() -> None:
     lock.acquire()
-    _finish()
+    _drain(pending.local.queue)  # So that children share the results, and do not each make them.
 
 
 def _after_fork_in_child() -> None:
     global lock
     lock = threading.RLock()
+    pending.local.queue.error = None  # The parent raises it.
 
 
 if hasattr(os, "register_at_fork"):
-    # Pending values are plain data, so each process can go on to compute its own copy.
     os.register_at_fork(
         before=_before_fork,
         after_in_parent=lambda: lock.release(),

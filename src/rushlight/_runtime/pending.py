@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import weakref
 
 from rushlight._core.graph import Value
 
@@ -22,24 +23,38 @@ _default_mode = checked_mode(os.environ.get("RUSHLIGHT_MODE") or "auto", "RUSHLI
 class Queue:
     """One thread's pending values, in program order. Only that thread appends to it."""
 
-    __slots__ = ("values", "mode", "fresh_bytes", "has_checks", "thread")
+    __slots__ = ("values", "mode", "fresh_bytes", "has_checks", "error", "_owner")
 
-    def __init__(self) -> None:
+    def __init__(self, owner: object) -> None:
         self.values: list[Value] = []
         self.mode = _default_mode
         self.fresh_bytes = 0  # Host data made since the last barrier, which values may be pinning.
         self.has_checks = False  # Whether some pending value can fail.
-        self.thread = threading.current_thread()
+        self.error: Exception | None = None  # A failure that this thread has yet to be told of.
+        self._owner = weakref.ref(owner)
+
+    @property
+    def is_orphan(self) -> bool:
+        return self._owner() is None
 
 
-# A queue outlives its thread until its work has run, since other threads may hold the results.
-queues: list[Queue] = []
+# An ordered set. A queue outlives its thread until its work has run, since other threads may hold
+# the results.
+queues: dict[Queue, None] = {}
+
+
+class _Life:
+    """Lives as long as one thread does."""
 
 
 class _Local(threading.local):
     def __init__(self) -> None:
-        self.queue = Queue()
-        queues.append(self.queue)
+        for each in list(queues):
+            if each.is_orphan and not each.values:
+                queues.pop(each, None)
+        self.life = _Life()
+        self.queue = Queue(self.life)
+        queues[self.queue] = None
 
 
 local = _Local()

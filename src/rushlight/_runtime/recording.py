@@ -58,7 +58,9 @@ def runs_now(call: Call, inputs: list[Any]) -> bool:
 
 def enqueue(call: Call, inputs: list[Any], can_fail: bool = False) -> Value:
     queue = local.queue
-    if len(queue.values) >= LOOP_BUDGET and any(x.call is call for x in queue.values[:1]):
+    if (len(queue.values) >= LOOP_BUDGET and _is_place_to_cut(queue.values, call)) or (
+        queue.fresh_bytes > BYTE_BUDGET
+    ):
         barrier.flush()
     for each in inputs:
         if type(each) is Value and each.error is not None:
@@ -71,9 +73,11 @@ def enqueue(call: Call, inputs: list[Any], can_fail: bool = False) -> Value:
         value.site = errors.user_line()
         queue.has_checks = True
     queue.values.append(value)
-    if len(queue.values) >= HARD_BUDGET or queue.fresh_bytes > BYTE_BUDGET:
-        barrier.flush()
     return value
+
+
+def _is_place_to_cut(values: list[Value], call: Call) -> bool:
+    return len(values) >= HARD_BUDGET or any(first.call is call for first in values[:1])
 
 
 def hollow(layout: Layout) -> Value:

@@ -7,12 +7,14 @@ so is any later write whose source comes from those contents: an update is made 
 
 from __future__ import annotations
 
-import copy
+from collections.abc import Callable
 from typing import Any
 
 from rushlight._backends import reference
+from rushlight._core import errors
 from rushlight._core.graph import Value
 from rushlight._runtime.batches import Batch
+from rushlight._runtime.pending import Queue
 
 
 class Recovery:
@@ -20,56 +22,67 @@ class Recovery:
 
     completed = True
 
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-        self.first_error: Exception | None = None
+    def __init__(self, batch: Batch, queues: list[Queue]) -> None:
+        self.batch, self.queues = batch, queues
+        self.failures: dict[Value, Exception] = {}  # The ops that failed by their own fault.
         self.results: dict[Value, Value] = {}
         self.tainted: set[Value] = set()  # Computed from contents that a dropped write left.
         kept = {batch.values[at] for at in batch.kept}
-        last_users = {
-            x: user for user, xs in zip(batch.values, batch.operands) for x in _values(xs)
-        }
-        for value, operands in zip(batch.values, batch.operands):
-            self.results[value] = self._evaluate(value, operands)
-            for each in _values(operands):
-                if last_users[each] is value and each not in kept:
-                    self.results.pop(each, None)
+        steps = list(zip(batch.values, batch.operands))
+        last_users = {each: user for user, operands in steps for each in _values(operands)}
+        for value, operands in steps:
+            known = [self.results.get(x, x) if type(x) is Value else x for x in operands]
+            spent = [x for x in _values(operands) if last_users[x] is value and x not in kept]
+            if value.call.target is None:
+                self.results[value] = self._compute(value, operands, known)
+            else:
+                is_ours = operands[-1] in spent and operands[-1] in self.results
+                self.results[value] = self._write(value, operands, known, is_ours)
+            for each in spent:
+                self.results.pop(each, None)
 
-    def _evaluate(self, value: Value, operands: list[Any]) -> Value:
-        known = [self.results.get(x, x) if type(x) is Value else x for x in operands]
+    def _compute(self, value: Value, operands: list[Any], known: list[Any]) -> Value:
         if self.tainted.intersection(_values(operands)):
             self.tainted.add(value)
-        if value.call.target is not None:
-            return self._write(value, operands[0], *known)
         for each in _values(known):
             if each.error is not None:
                 return _failed(value, each.error)
-        return self._attempt(value, reference.run, known)
+        return self._attempt(value, lambda: reference.run(value.call, known))
 
-    def _write(self, value: Value, original: Any, source: Any, old: Value) -> Value:
-        assert value.call.target is not None
-        if type(source) is Value and (source.error is not None or original in self.tainted):
+    def _write(self, value: Value, operands: list[Any], known: list[Any], in_place: bool) -> Value:
+        call, (source, old) = value.call, known
+        assert call.target is not None
+        covers = call.target.dense and call.target.nbytes == old.layout.nbytes
+        dropped = type(source) is Value and (
+            source.error is not None or operands[0] in self.tainted
+        )
+        if dropped or (operands[1] in self.tainted and not covers):
             self.tainted.add(value)
-            return (
-                _failed(value, old.error) if old.error else self._attempt(value, _unchanged, [old])
-            )
-        if old.error is not None:
-            if not (value.call.target.dense and value.call.target.nbytes == old.layout.nbytes):
-                return _failed(value, old.error)
-            old = reference.blank(old.layout)
-        return self._attempt(value, reference.written, [source, old])
+        if old.error is not None and (dropped or not covers):
+            return _failed(value, old.error)
 
-    def _attempt(self, value: Value, run: Any, known: list[Any]) -> Value:
-        try:
-            return Value(value.layout, run(value.call, known))
-        except Exception as error:
-            failure = copy.copy(error)  # Without the traceback, which holds the operands.
-            if site := getattr(value, "site", None):
-                failure.args = (f"{error} (the op was called at {site})",)
-            self.first_error = self.first_error or failure
-            return _failed(value, failure)
+        def contents() -> Any:
+            result = reference.blank(old.layout) if old.error else old
+            result = result if in_place else reference.copy_of(result)
+            if not dropped:
+                reference.write(call, known, result)
+            return result.data
+
+        return self._attempt(value, contents)
+
+    def _attempt(self, value: Value, compute: Callable[[], Any]) -> Value:
+        outcome = errors.result_or_failure(compute)
+        if not isinstance(outcome, Exception):
+            return Value(value.layout, outcome)
+        if site := getattr(value, "site", None):
+            outcome.args = (f"{outcome} (the op was called at {site})",)
+        self.failures[value] = outcome
+        return _failed(value, outcome)
 
     def commit(self) -> None:
+        for queue in self.queues:  # A failure is raised in the thread that recorded the op.
+            own = [self.failures[each] for each in list(queue.values) if each in self.failures]
+            queue.error = queue.error or next(iter(own), None)
         for at in self.batch.kept:
             value = self.batch.values[at]
             if value.data is None:
@@ -84,7 +97,3 @@ def _failed(value: Value, error: Exception) -> Value:
     result = Value(value.layout, None)
     result.error = error
     return result
-
-
-def _unchanged(call: object, known: list[Any]) -> Any:
-    return known[0].data.copy()

@@ -66,7 +66,7 @@ def to_array(data: Any, dtype: dtypes.dtype | None) -> np.ndarray:
             array = array.astype(np.float64)  # Python integers beyond 64 bits, asked for as floats.
     with np.errstate(all="ignore"):
         converted = prims.cast(array, dtype or inferred)
-    return np.array(converted, order="C", copy=True if converted is array else None)
+    return np.array(converted, order="C", copy=np.may_share_memory(converted, array) or None)
 
 
 def _plain(data: Any, found: set[dtypes.dtype], depth: int) -> Any:

@@ -40,18 +40,22 @@ class Storage:
 
     def export(self, layout: Layout, sharing: int) -> np.ndarray:
         """Return an array that stays linked to this storage in both directions."""
+        with barrier.lock:
+            self._make_exclusive()
+            self.sharing = max(self.sharing, sharing)
+            return reference.view(self.value, layout).view()
+
+    def _make_exclusive(self) -> None:
         barrier.realize(self.value)
         if not self.sharing and not self._may_overwrite():
             barrier.flush()  # Pending readers must not see what outsiders write.
             if not self._may_overwrite():
-                self.value = Value(self.value.layout, np.array(self.value.data))
+                self.value = reference.copy_of(self.value)
         if self.value.lease is not None:
             self.value.lease.cancel()
-        self.sharing = max(self.sharing, sharing)
-        return reference.view(self.value, layout).view()
 
     def write(self, call: Call, source: Any) -> None:
-        """Replace ``call.target`` by ``source``, which is a storage or a number."""
+        """Replace ``call.target`` by ``source``, a storage or a number. Needs the barrier lock."""
         if call.hollow:
             return
         if self.sharing and self.is_shared():
@@ -64,7 +68,9 @@ class Storage:
             # Pending work may read the old value. A plan can run that first, and avoid a copy.
             self.value = recording.enqueue(call, self._inputs(source))
         else:
-            self.value = Value(call.result, reference.written(call, self._inputs(source)))
+            changed = reference.copy_of(self.value)
+            reference.write(call, self._inputs(source), changed)
+            self.value = changed
 
     def _inputs(self, source: Any) -> list[Any]:
         """Made afresh for each use: a list kept in a variable would count as a holder."""

@@ -21,11 +21,11 @@ def of_base(grad: Tensor, view: Layout, base: Layout) -> Tensor:
     if not (view.numel and base.numel):  # An empty layout's offset may lie anywhere.
         return grad.new_zeros(base.shape)
     memory = _Memory(grad, view, base)
-    if _may_overlap(view):
+    if view.may_overlap:
         memory.add(view, grad)
     else:
         memory.at(view).copy_(grad)
-    if not _may_overlap(base):
+    if not base.may_overlap:
         return memory.at(base)
     counts = _Memory(grad, view, base)  # Elements of the base that coincide share the gradient.
     counts.add(base, grad.new_ones(base.shape))
@@ -62,13 +62,3 @@ class _Memory:
         positions = host.adopt(np.arange(len(self.flat)), layout.device)
         places = positions.as_strided(layout.shape, layout.strides, layout.offset - self.start)
         self.flat.index_put_((places,), values, accumulate=True)
-
-
-def _may_overlap(layout: Layout) -> bool:
-    reach = 0
-    for stride, size in sorted(zip(layout.strides, layout.shape)):
-        if size > 1:
-            if stride <= reach:
-                return True
-            reach += stride * (size - 1)
-    return False

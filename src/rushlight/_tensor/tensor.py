@@ -48,6 +48,12 @@ class Tensor:
     _accumulator: Any = None  # A weak reference to a leaf's node.
     _hooks: Any = None
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for hook in ("__torch_function__", "__torch_dispatch__"):
+            if hasattr(cls, hook):  # Ignoring it would change results without a word.
+                raise NotImplementedError(f"{cls.__name__} defines {hook}, which is not supported")
+
     @property
     def shape(self) -> shapes.Size:
         return self._layout.size

@@ -111,22 +111,22 @@ def bump_version(tensor: Tensor) -> None:
 
 def _write(target: Tensor, operand: Operand, source: Any) -> None:
     storage = target._storage
-    key = (target._layout, operand, storage.value.layout)
-    call, covers, takes_whole = _calls.get(key) or _calls.keep(key, _infer(*key))
-    if covers and not storage.sharing and not call.hollow:
-        if takes_whole and _is_known_and_whole(source, call):
-            storage.value = source.value  # Values are immutable, so two storages can share one.
-            return
-        if storage.value.error is not None:  # New contents revive the result of a failed op.
-            storage.value = reference.blank(call.result)
-    storage.write(call, source)
+    with barrier.lock:  # Else, of two threads that write different parts, one could be lost.
+        key = (target._layout, operand, storage.value.layout)
+        call, covers, takes_whole = _calls.get(key) or _calls.keep(key, _infer(*key))
+        if covers and not storage.sharing and not call.hollow:
+            if takes_whole and _is_known_and_whole(source, call):
+                storage.value = source.value  # Values are immutable, so storages can share one.
+                return
+            if storage.value.error is not None:  # New contents revive the result of a failed op.
+                storage.value = reference.blank(call.result)
+        storage.write(call, source)
 
 
 def _is_known_and_whole(source: Any, call: Call) -> bool:
     value = source.value
-    return (
-        value.data is not None and value.layout.nbytes == call.result.nbytes and not source.sharing
-    )
+    alike = value.layout.nbytes == call.result.nbytes and value.layout.dtype is call.result.dtype
+    return alike and value.data is not None and not source.sharing
 
 
 def _infer(target: Layout, source: Operand, whole: Layout) -> tuple[Call, bool, bool]:
@@ -148,6 +148,7 @@ def _infer(target: Layout, source: Operand, whole: Layout) -> tuple[Call, bool, 
     covers = target.dense and target.nbytes == whole.nbytes
     call = Call(_COPY, (source,), (target.dtype,), {}, whole, whole, target)
     call.hollow = call.hollow or not target.numel
+    call.lowered = call.lowered and not target.may_overlap  # A kernel would read its own writes.
     return call, covers, isinstance(source, Layout) and source.same_elements(target)
 
 

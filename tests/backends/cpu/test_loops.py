@@ -80,3 +80,19 @@ def test_long_reductions_are_split_along_any_dims():
     for dims in [(0, 1, 2), (1,), (0, 1), (1, 2)]:
         np.testing.assert_array_equal((x + 1).sum(dims).numpy(), (array + 1).sum(dims))
     assert x[:, 1:].amin().item() == array[:, 1:].min()
+
+
+@pytest.mark.usefixtures("compiled")
+def test_the_chunks_of_a_long_sum_are_kept_in_double_precision():
+    array = np.zeros(70_000, np.float32)
+    array[[0, 1, -1]] = 1e8, 1, -1e8
+    assert rl.tensor(array).sum().item() == 1
+
+
+@pytest.mark.usefixtures("every_mode")
+def test_float64_sums_do_not_drift_along_either_dim():
+    x = rl.tensor(np.full((60_000, 3), 0.1))
+    for sums in (x.sum(0), x.t().contiguous().sum(1)):
+        np.testing.assert_allclose(sums.tolist(), [6000] * 3, rtol=2e-15)
+    x[5, 1] = np.inf
+    assert x.sum(0)[1].item() == np.inf

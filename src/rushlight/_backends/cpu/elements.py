@@ -5,12 +5,9 @@ In registers a bool is one bit, and a half type is its 16 bits as an integer.
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from rushlight._backends.cpu import vector_math
 from rushlight._backends.cpu.host import Target
@@ -34,7 +31,6 @@ _OPERATORS: dict[str, Callable[..., Value]] = {
 _FLOAT_INTRINSICS = {"absolute": "fabs"} | {
     name: name for name in ("floor", "ceil", "trunc", "rint", "sqrt", "copysign")
 }
-_COMBINERS = {"total": "add", "product": "mul", "largest": "maximum", "smallest": "minimum"}
 
 
 def register_type(dtype: dtypes.dtype) -> str:
@@ -106,23 +102,6 @@ def _on_integers(op: str, dtype: dtypes.dtype, x: Value, y: Any = None) -> Value
             return f.binary(sign + "rem", x, safe)
         return f.select(y.equals(0), 0, f.select(negates, -x, f.binary(sign + "div", x, safe)))
     raise NotImplementedError(f"the primitive {op} is not defined for {dtype}")
-
-
-def combine(kind: str, dtype: dtypes.dtype, so_far: Value, value: Value) -> Value:
-    """Take one more value into a reduction."""
-    return apply(_COMBINERS[kind], dtype, value, so_far)
-
-
-def identity(kind: str, dtype: dtypes.dtype) -> float:
-    """Return the value that leaves a reduction unchanged."""
-    if kind in ("total", "product"):
-        return kind == "product"
-    if dtype.is_floating_point:
-        return -math.inf if kind == "largest" else math.inf
-    if dtype is bool_:
-        return kind == "smallest"
-    limits = np.iinfo(dtype._numpy)
-    return limits.min if kind == "largest" else limits.max
 
 
 def cast(x: Value, source: dtypes.dtype, wanted: dtypes.dtype, target: Target) -> Value:

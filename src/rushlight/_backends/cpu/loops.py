@@ -16,9 +16,10 @@ from dataclasses import dataclass, field
 
 from rushlight._backends.cpu import elements, ir
 from rushlight._backends.cpu.host import Target
-from rushlight._backends.cpu.ir import I64, POINTER, VOID, Type, Value, Variable
+from rushlight._backends.cpu.ir import I64, POINTER, VOID, Type, Value
 from rushlight._backends.cpu.loop_specs import IGNORED, UNIT, LoopSpec, Step
 from rushlight._backends.cpu.matmul_tiled import tile_rows
+from rushlight._backends.cpu.reductions import Reduction
 from rushlight._compiler.kernels import WRITES
 from rushlight._core import dtypes
 
@@ -164,31 +165,25 @@ class _Generator:
         chosen = [
             at for at, x in enumerate(self.steps) if x.op == "reduce" and self.passes[at] == number
         ]
-        sums = {at: Variable(self._identity(self.steps[at])) for at in chosen}
+        running = {at: self._start_reduction(self.steps[at]) for at in chosen}
 
         def accumulate(point: _Scope) -> None:
             self._compute(point, [self.steps[at].arguments[0] for at in chosen])
-            for at, so_far in sums.items():
-                step, wide = self.steps[at], _accumulator(self.steps[at])
-                value = elements.cast(
-                    point.values[step.arguments[0]], step.dtype, wide, self.target
-                )
-                if point.mask is not None and not self.spec.has_columns:
-                    value = self.f.select(point.mask, value, self._identity(step))
-                so_far.set(elements.combine(step.detail, wide, so_far.get(), value))
+            for at, reduction in running.items():
+                mask = None if self.spec.has_columns else point.mask
+                reduction.take(point.values[self.steps[at].arguments[0]], mask)
             if number == max(self.passes) and self._last_pass_stores():
                 self._write_all(point, self._writes(inner=True))
 
         self._over_reduced_dims(scope, accumulate)
-        for at, so_far in sums.items():
-            step, wide = self.steps[at], _accumulator(self.steps[at])
-            value = so_far.get() if self.spec.has_columns else _across_lanes(step, so_far.get())
-            scope.values[at] = elements.cast(value, wide, step.dtype, self.target)
+        for at, reduction in running.items():
+            scope.values[at] = reduction.result(across_lanes=not self.spec.has_columns)
 
-    def _identity(self, step: Step) -> Value:
-        wide = _accumulator(step)
-        kind = Type(elements.register_type(wide), self.lanes)
-        return self.f.constant(kind, elements.identity(step.detail, wide))
+    def _start_reduction(self, step: Step) -> Reduction:
+        source = self.steps[step.arguments[0]]
+        if source.op == "cast":
+            source = self.steps[source.arguments[0]]
+        return Reduction(self.f, step.detail, step.dtype, source.dtype, self.lanes, self.target)
 
     def _over_reduced_dims(self, scope: _Scope, body: Callable[[_Scope], None]) -> None:
         with contextlib.ExitStack() as loops:
@@ -311,14 +306,3 @@ class _Generator:
             "add", wide, *(elements.cast(x, dtype, wide, self.target) for x in terms)
         )
         return elements.cast(total, wide, dtype, self.target)
-
-
-def _accumulator(step: Step) -> dtypes.dtype:
-    return dtypes.float64 if step.detail == "total" and step.dtype.is_floating_point else step.dtype
-
-
-def _across_lanes(step: Step, value: Value) -> Value:
-    while (half := value.type.lanes // 2) >= 1:
-        low, high = (value.shuffled(value, range(start, start + half)) for start in (0, half))
-        value = elements.combine(step.detail, _accumulator(step), low, high)
-    return value.lane(0)

@@ -1,0 +1,73 @@
+"""The running state of one reduction inside a kernel."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from rushlight._backends.cpu import elements
+from rushlight._backends.cpu.host import Target
+from rushlight._backends.cpu.ir import Function, Type, Value, Variable
+from rushlight._compiler.kernels import accumulator
+from rushlight._core import dtypes
+from rushlight._core.dtypes import bool_, float64
+
+_COMBINERS = {"total": "add", "product": "mul", "largest": "maximum", "smallest": "minimum"}
+
+
+class Reduction:
+    """Floats are summed in double precision; doubles also keep what each addition rounds away."""
+
+    def __init__(
+        self,
+        f: Function,
+        kind: str,
+        dtype: dtypes.dtype,
+        origin: dtypes.dtype,
+        lanes: int,
+        target: Target,
+    ) -> None:
+        """``origin`` is the dtype that the values had before any cast to ``dtype``."""
+        self.f, self.op, self.dtype, self.target = f, _COMBINERS[kind], dtype, target
+        self.wide = accumulator(kind, dtype)
+        vector = Type(elements.register_type(self.wide), lanes)
+        self.identity = f.constant(vector, _identity(kind, self.wide))
+        self.so_far = Variable(self.identity)
+        compensated = kind == "total" and dtype is origin is float64
+        self.lost = Variable(self.identity) if compensated else None
+
+    def take(self, value: Value, mask: Value | None) -> None:
+        value = elements.cast(value, self.dtype, self.wide, self.target)
+        if mask is not None:
+            value = self.f.select(mask, value, self.identity)
+        before = self.so_far.get()
+        after = elements.apply(self.op, self.wide, value, before)
+        self.so_far.set(after)
+        if self.lost is not None:
+            added = after - before
+            self.lost.set(self.lost.get() + ((before - (after - added)) + (value - added)))
+
+    def result(self, across_lanes: bool) -> Value:
+        value = self.so_far.get()
+        if self.lost is not None:
+            lost = self.lost.get()  # NaN once the sum is infinite.
+            value = self.f.select(lost.equals(lost), value + lost, value)
+        if across_lanes:
+            while (half := value.type.lanes // 2) >= 1:
+                halves = (value.shuffled(value, range(x, x + half)) for x in (0, half))
+                value = elements.apply(self.op, self.wide, *halves)
+            value = value.lane(0)
+        return elements.cast(value, self.wide, self.dtype, self.target)
+
+
+def _identity(kind: str, dtype: dtypes.dtype) -> float:
+    """Return the value that leaves a reduction unchanged."""
+    if kind in ("total", "product"):
+        return kind == "product"
+    if dtype.is_floating_point:
+        return -math.inf if kind == "largest" else math.inf
+    if dtype is bool_:
+        return kind == "smallest"
+    limits = np.iinfo(dtype._numpy)
+    return limits.min if kind == "largest" else limits.max

@@ -1,6 +1,5 @@
 """Helpers for errors that more than one layer raises."""
 
-import copy
 import os
 import sys
 from collections.abc import Callable
@@ -25,16 +24,22 @@ def out_of_memory(op: str, nbytes: int) -> RuntimeError:
 def result_or_failure(work: Callable[[], T]) -> T | Exception:
     """Return what ``work`` returns, or the exception that it raises.
 
-    An exception that a second try does not repeat came from a signal handler, such as a timeout's.
+    An exception that other tries do not repeat came from a signal handler, such as a timeout's.
     That one is the program's own, and is raised.
     """
+    first = _outcome(work)
+    if not isinstance(first, Exception) or isinstance(first, MemoryError):
+        return first
+    second = _outcome(work)
+    if type(second) is type(first):
+        return first
+    if isinstance(second, Exception) and type(_outcome(work)) is type(first):
+        raise second
+    raise first
+
+
+def _outcome(work: Callable[[], T]) -> T | Exception:
     try:
         return work()
-    except MemoryError as error:
-        return error.with_traceback(None)
-    except Exception:
-        try:
-            work()
-        except Exception as error:
-            return copy.copy(error)  # Without the traceback, which would keep tensors alive.
-        raise
+    except Exception as error:
+        return error.with_traceback(None)  # Its frames would keep tensors alive.

@@ -6,10 +6,10 @@ import threading
 
 import numpy as np
 import pytest
-from rushlight.utils.data import DataLoader, Dataset
 from support import run_python, same
 
 import rushlight as rl
+from rushlight.utils.data import DataLoader, Dataset
 
 pytestmark = pytest.mark.usefixtures("every_mode")
 

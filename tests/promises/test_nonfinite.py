@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import rushlight.nn.functional as F
 from support import INF, NAN, rounds, same, tiled, whole
 
 import rushlight as rl
+import rushlight.nn.functional as F
 
 pytestmark = pytest.mark.usefixtures("every_mode")
 

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-import rushlight.nn.functional as F
 from support import rounds, same
 
 import rushlight as rl
+import rushlight.nn.functional as F
 
 pytestmark = pytest.mark.usefixtures("every_mode")
 

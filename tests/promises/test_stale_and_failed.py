@@ -5,10 +5,10 @@ import ctypes
 
 import numpy as np
 import pytest
-import rushlight.nn.functional as F
 from support import same_list, whole
 
 import rushlight as rl
+import rushlight.nn.functional as F
 
 pytestmark = pytest.mark.usefixtures("every_mode")
 

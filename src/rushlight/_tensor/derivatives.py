@@ -29,7 +29,7 @@ class Derivative:
 
 
 class OpBackward(GradFn):
-    """Made before the op runs, since a view's history may be brought up to date on the way."""
+    """Holds the derivatives whose inputs need gradients, and what those ask to have saved."""
 
     def __init__(self, name: str, derivatives: list[Derivative], bound: dict[str, Any]) -> None:
         edges: list[Edge | None] = []

@@ -113,7 +113,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
         raise NotImplementedError("gather: sparse gradients are not supported")
     dim, source = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
     if not index.numel():
-        return source.reshape(-1)[:0].view(index.shape).clone()
+        return _gather_along(source, [index], _all_but(dim, source.ndim))
     places, axes = _elementwise_index("gather", source, dim, index)
     result = _gather_along(source, [places], axes)
     return result if index.ndim else standalone(result.squeeze(0))
@@ -246,6 +246,7 @@ def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     return standalone(flipped.permute(shapes.inverse(stored)))
 
 
+@op(grads={"input": lambda grad, chosen: _flipped(grad, chosen)}, history="Flip")
 def _flipped(input: Tensor, chosen: Shape) -> Tensor:
     shape = input._layout.shape
     indices = [

@@ -191,7 +191,7 @@ def _run_recorded(entry: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
             each._restriction = first._restriction if each is result else tape.ONE_OF_SEVERAL
         else:
             tape.standalone(each)  # Its base was the body's own temporary.
-    if entry.derivatives:
+    if entry.derivatives and (isinstance(result, tuple) or tape.differentiable(result._layout)):
         OpBackward(entry.backward_name, entry.derivatives, bound).adopt(result)
     return result
 

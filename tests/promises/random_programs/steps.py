@@ -353,6 +353,8 @@ def _target(w, suits=lambda tensor: True):
     x = w.pick(lambda tensor: suits(tensor) and (repeats(tensor) == 1 or w.chance(0.2)))
     if w[x].ndim and w.chance(0.4):
         x = w.define(f"{x}[{operands.basic_index(w, w[x].shape)}]")
+    if x is None:
+        raise Unsuitable
     base = w[x] if w[x]._base is None else w[x]._base
     if x in w.born_untracked and base is not w[x] and base.requires_grad:
         w.emit(f"{x}.grad_fn")  # Until this is read, PyTorch mistakes such a view for a leaf.

@@ -246,7 +246,11 @@ def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     return standalone(flipped.permute(shapes.inverse(stored)))
 
 
-@op(grads={"input": lambda grad, chosen: _flipped(grad, chosen)}, history="Flip")
+def _flipped_back(grad: Tensor, chosen: Shape) -> Tensor:
+    return _flipped(grad, chosen)
+
+
+@op(grads={"input": _flipped_back}, history="Flip")
 def _flipped(input: Tensor, chosen: Shape) -> Tensor:
     shape = input._layout.shape
     indices = [

@@ -25,7 +25,8 @@ from rushlight._compiler.symbols import (
 
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 48, 512
 _MAX_BLOCK_COLUMNS = 512
-_MIN_PIECE_WORK, _THIN_PIECE_WORK, _FINE_PIECE_WORK = 2**16, 2**18, 2**22  # Multiply-adds.
+_FEW_BLOCKS = 6
+_MIN_PIECE_WORK, _THIN_PIECE_WORK, _FINE_PIECE_WORK = 2**16, 2**18, 2**21  # Multiply-adds.
 
 
 def plan(
@@ -93,5 +94,7 @@ def _tiled_block(
     can_keep = smaller(matmul_tiled.KEPT_BYTES // itemsize // (depth * width), 1)
     fine = ceil_div(rows * width * depth, _FINE_PIECE_WORK) * can_keep
     down = larger(ceil_div(rows, _MAX_BLOCK_ROWS), ceil_div(wanted, ceil_div(columns, width)))
-    down = larger(down, smaller(fine, rows // _MIN_BLOCK_ROWS))
+    # A short matrix gets blocks of half the usual height, or it would give too few to share out.
+    most = larger(rows // _MIN_BLOCK_ROWS, smaller(2 * rows // _MIN_BLOCK_ROWS, _FEW_BLOCKS))
+    down = larger(down, smaller(fine, most))
     return round_up(ceil_div(rows, down), tile_rows), width, block_depth

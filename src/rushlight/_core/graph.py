@@ -90,6 +90,12 @@ class Call:
         self.form: object = None
         self.integers: tuple[int, ...] = ()
 
+    @property
+    def covers(self) -> bool:
+        """Whether this is a write that leaves nothing of the old value."""
+        target = self.target
+        return target is not None and target.dense and target.nbytes == self.result.nbytes
+
 
 class Value:
     """The contents of a storage at one moment.

@@ -135,11 +135,6 @@ def iota(like: Array, shape: Sequence[int], dim: int | None) -> Array:
     return np.arange(shape[dim]).reshape([-1] + [1] * (len(shape) - 1 - dim % len(shape)))
 
 
-@primitive
-def permute(x: Array, order: Sequence[int]) -> Array:
-    return x.transpose(order)
-
-
 # Reductions keep their dims, with size 1.
 @primitive
 def total(x: Array, dims: tuple[int, ...]) -> Array:

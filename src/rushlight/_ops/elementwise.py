@@ -12,7 +12,7 @@ from rushlight._core import dtypes, shapes
 from rushlight._core.dtypes import BOOL, COMPLEX, FLOAT, INTEGER
 from rushlight._core.graph import Formula, Operand
 from rushlight._core.layout import Layout
-from rushlight._ops.table import Function, op
+from rushlight._ops.table import Function, defaults_of, op
 from rushlight._tensor import formulas
 from rushlight._tensor.formulas import Recorder, Signature
 from rushlight._tensor.tensor import Number, Tensor, requires_grad
@@ -65,8 +65,7 @@ def pointwise(
         code, name = function.__code__, function.__name__.strip("_")
         count = code.co_argcount
         names = code.co_varnames[: count + code.co_kwonlyargcount]
-        defaults = dict(zip(names[:count][::-1], (function.__defaults__ or ())[::-1]))
-        defaults |= function.__kwdefaults__ or {}
+        defaults = defaults_of(function)
 
         def rule(*operands: Operand) -> Signature:
             for parameter, operand in zip(names, operands):

@@ -94,14 +94,21 @@ def attribute(getter: F) -> F:
     return getter
 
 
+def defaults_of(function: Function) -> dict[str, Any]:
+    """Return the default of each parameter that has one."""
+    code = function.__code__
+    positional = code.co_varnames[: code.co_argcount]
+    defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1]))
+    return defaults | (function.__kwdefaults__ or {})
+
+
 def _entry(body: Function, grads: Declared | None, name_rule: Function | None) -> Op:
     declared = getattr(body, "__wrapped__", body)
     code = declared.__code__
     positional = code.co_varnames[: code.co_argcount]
-    defaults = dict(zip(positional[::-1], (declared.__defaults__ or ())[::-1]))
     derivatives = None if grads is None else [Derivative(*pair) for pair in grads.items()]
     name = body.__name__.removesuffix("__").lstrip("_")
-    entry = Op(name, body, positional, defaults | (declared.__kwdefaults__ or {}), derivatives)
+    entry = Op(name, body, positional, defaults_of(declared), derivatives)
     entry.name_rule = name_rule
     entry.function = functools.wraps(body)(_function_form(entry))
     entry.function.__name__ = entry.function.__qualname__ = name

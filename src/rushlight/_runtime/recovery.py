@@ -51,14 +51,12 @@ class Recovery:
 
     def _write(self, value: Value, operands: list[Any], known: list[Any], in_place: bool) -> Value:
         call, (source, old) = value.call, known
-        assert call.target is not None
-        covers = call.target.dense and call.target.nbytes == old.layout.nbytes
         dropped = type(source) is Value and (
             source.error is not None or operands[0] in self.tainted
         )
-        if dropped or (operands[1] in self.tainted and not covers):
+        if dropped or (operands[1] in self.tainted and not call.covers):
             self.tainted.add(value)
-        if old.error is not None and (dropped or not covers):
+        if old.error is not None and (dropped or not call.covers):
             return _failed(value, old.error)
 
         def contents() -> Any:

@@ -145,11 +145,10 @@ def _infer(target: Layout, source: Operand, whole: Layout) -> tuple[Call, bool, 
             min(size, 1) if not step else size for size, step in zip(target.shape, target.strides)
         ]
         target = target.restride(once, target.strides)
-    covers = target.dense and target.nbytes == whole.nbytes
     call = Call(_COPY, (source,), (target.dtype,), {}, whole, whole, target)
     call.hollow = call.hollow or not target.numel
     call.lowered = call.lowered and not target.may_overlap  # A kernel would read its own writes.
-    return call, covers, isinstance(source, Layout) and source.same_elements(target)
+    return call, call.covers, isinstance(source, Layout) and source.same_elements(target)
 
 
 class WriteBackward(GradFn):

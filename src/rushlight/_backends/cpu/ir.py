@@ -106,6 +106,14 @@ class Value:
         wanted = Type(self.type.element, len(picks))
         return self.function.emit(wanted, f"shufflevector {self}, {other}, {mask}")
 
+    def folded(self, combine: Callable[[Value, Value], Value]) -> Value:
+        """Combine all lanes into one scalar, by halves."""
+        value = self
+        while half := value.type.lanes // 2:
+            low, high = (value.shuffled(value, range(start, start + half)) for start in (0, half))
+            value = combine(low, high)
+        return value.lane(0)
+
     def spread(self, lanes: int) -> Value:
         if self.type.lanes == lanes:
             return self

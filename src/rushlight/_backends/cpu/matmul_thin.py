@@ -6,6 +6,7 @@ Prefetch instructions only slow that down.
 
 from __future__ import annotations
 
+import operator
 from typing import NamedTuple
 
 from rushlight._backends.cpu.host import Target
@@ -58,7 +59,7 @@ class _Thin(Piece):
             f.in_vectors(0, self.given.depth, self.lanes, accumulate)
             for column, column_totals in zip(columns, totals):
                 for sums, total in zip(self.sums, column_totals):
-                    f.store(_sum_of_lanes(total.get()), self.at(sums, column))
+                    f.store(total.get().folded(operator.add), self.at(sums, column))
 
     def emit_scaled_rows(self) -> None:
         """Each row of the right operand is contiguous: add several at a time to the sums."""
@@ -89,9 +90,3 @@ class _Thin(Piece):
                 f.store(total, self.at(sums, column))
 
         f.in_vectors(0, self.width, self.lanes, add)
-
-
-def _sum_of_lanes(value: Value) -> Value:
-    while (half := value.type.lanes // 2) >= 1:
-        value = value.shuffled(value, range(half)) + value.shuffled(value, range(half, 2 * half))
-    return value.lane(0)

@@ -54,10 +54,7 @@ class Reduction:
             lost = self.lost.get()  # NaN once the sum is infinite.
             value = self.f.select(lost.equals(lost), value + lost, value)
         if across_lanes:
-            while (half := value.type.lanes // 2) >= 1:
-                halves = (value.shuffled(value, range(x, x + half)) for x in (0, half))
-                value = elements.apply(self.op, self.wide, *halves)
-            value = value.lane(0)
+            value = value.folded(lambda low, high: elements.apply(self.op, self.wide, low, high))
         return elements.cast(value, self.wide, self.dtype, self.target)
 
 

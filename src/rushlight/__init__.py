@@ -1,6 +1,7 @@
 """rushlight: PyTorch's API on a lazy, fusing compiler."""
 
 import importlib as _importlib
+import pkgutil as _pkgutil
 import types as _types
 import typing as _typing
 from math import e, inf, nan, pi
@@ -75,18 +76,7 @@ globals().update(
 )
 
 # Imported on first use, so that a program pays only for what it needs.
-_SUBMODULES = (
-    "linalg",
-    "testing",
-    "nn",
-    "optim",
-    "utils",
-    "serialization",
-    "compat",
-    "cuda",
-    "backends",
-    "compiler",
-)
+_SUBMODULES = [each.name for each in _pkgutil.iter_modules(__path__) if each.name[0] != "_"]
 _DEFERRED = {
     "save": "serialization",
     "load": "serialization",

@@ -14,17 +14,8 @@ from rushlight._ops import table
 from rushlight._ops.history import RemovableHandle
 from rushlight._tensor.tensor import Tensor
 
-# The op table also makes functions of these, but PyTorch offers them only as methods.
-_METHODS_ONLY = """
-    absolute_ add_ addcdiv_ addcmul_ addmm_ arctan2_ atan2_ baddbmm_ bitwise_and_
-    bitwise_left_shift_ bitwise_not_ bitwise_or_ bitwise_right_shift_ bitwise_xor_ copysign_
-    cumprod_ cumsum_ div_ divide_ eq_ floor_divide_ fmod_ ge_ greater_ greater_equal_ gt_ hypot_
-    index_add_ index_copy_ index_fill_ le_ lerp_ less_ less_equal_ logical_and_ logical_not_
-    logical_or_ logical_xor_ lt_ masked_fill_ mul_ multiply_ ne_ nelement not_equal_ pow_
-    remainder_ scatter_ scatter_add_ sgn_ sign_ sub_ subtract_ tril_ triu_ true_divide_
-"""
-NOT_FUNCTIONS = frozenset(_METHODS_ONLY.split())
-NOT_FUNCTIONALS = frozenset(["sigmoid_", "tanh_"])
+# Aliases that PyTorch offers only as methods, though their ops are functions too.
+NOT_FUNCTIONS = frozenset({"absolute_", "nelement"})
 
 
 def claim(module: str, namespace: Mapping[str, Any], names: Iterable[str]) -> None:
@@ -35,8 +26,9 @@ def claim(module: str, namespace: Mapping[str, Any], names: Iterable[str]) -> No
 
 
 def claim_ops(top_level: Mapping[str, Any], names: Iterable[str]) -> None:
-    """Give every op one home: ``nn.functional``, else the top level, else ``Tensor``."""
-    claim("rushlight.nn.functional", table.functionals, table.functionals.keys() - NOT_FUNCTIONALS)
+    """Give every op one home: a namespace, else the top level, else ``Tensor``."""
+    for name, offered in table.namespaces.items():
+        claim(f"rushlight.{name}", offered, offered)
     claim("rushlight", top_level, names)
     for name, method in vars(Tensor).items():
         if _is_homeless(method):

@@ -1,4 +1,4 @@
-"""The types of results such as ``x.max(0)``: tuples with the fields ``values`` and ``indices``."""
+"""The types of results such as ``x.max(0)``: tuples with named fields."""
 
 from rushlight._ops.results import TYPES as _TYPES
 

@@ -160,6 +160,9 @@ class Builder:
             return x
         return self.add_node("cast", dtype, x.shape, x.view)
 
+    def bits_as(self, x: Expression, dtype: dtypes.dtype) -> Expression:
+        return self.add_node("bits_as", dtype, x.shape, x.view)
+
     def constant(self, like: Expression, number: float) -> Expression:
         return self.immediate("constant", like.view.dtype, number)
 
@@ -252,11 +255,11 @@ class Builder:
         return self.add_node("gather", source.dtype, shape, source, shift)
 
     def scatter(
-        self, x: Expression, axes: Axes, values: Expression, accumulate: bool, *indices: Expression
+        self, x: Expression, axes: Axes, values: Expression, combine: Any, *indices: Expression
     ) -> Expression:
         whole = View(self.as_node(x.view), x.view.dtype, x.shape, row_major(x.shape))
-        result = self._scatter_into(whole, x.shape, axes, values, accumulate, indices)
-        self.scatters[result.view.node] = x.view, (axes, values, accumulate, indices)
+        result = self._scatter_into(whole, x.shape, axes, values, combine, indices)
+        self.scatters[result.view.node] = x.view, (axes, values, combine, indices)
         return result
 
     def scatter_in_place(self, target: View, source: View, shape: Shape) -> Node | None:
@@ -272,12 +275,12 @@ class Builder:
         return None
 
     def _scatter_into(
-        self, view: View, shape: Shape, axes: Axes, values: Expression, add: bool, indices: Any
+        self, view: View, shape: Shape, axes: Axes, values: Expression, combine: Any, indices: Any
     ) -> Expression:
         target, shift = self._positions(view, axes, values.shape, indices)
         operands = self.copy(values.view), shift
         return self.add_node(
-            "scatter", view.dtype, shape, *operands, detail=add, base=view.node, target=target
+            "scatter", view.dtype, shape, *operands, detail=combine, base=view.node, target=target
         )
 
     def _positions(

@@ -13,7 +13,7 @@ reduce    ``detail`` names the primitive; reduced dims stay, with size 1
 matmul    a batch of matrix products
 gather    operand 0 is read at its own position plus operand 1
 assign    ``base``, with operand 0 written at ``target``
-scatter   the same, at ``target`` plus operand 1; ``detail`` says whether to add
+scatter   the same, at ``target`` plus operand 1; ``detail`` names how to combine, if at all
 any other an elementwise primitive, or ``copy``
 ========  ===================================================================================
 """

@@ -20,6 +20,12 @@ from rushlight._core import dtypes
 Array = Any  # A NumPy array or a Traced.
 # For each dim of an indexed array: the result axis that it follows, or None to use the next index.
 Axes = tuple[int | None, ...]
+_COMBINERS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "mul": np.multiply,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+}
 
 
 class Traced:
@@ -48,6 +54,13 @@ def primitive(kernel: Callable[..., Any]) -> Callable[..., Any]:
 def _from_math(function: Callable[[float], float]) -> Callable[[Array], Array]:
     each = np.frompyfunc(function, 1, 1)
     return lambda x: np.asarray(each(x), x.dtype)
+
+
+def _log_gamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):  # At a pole, or beyond the largest float.
+        return math.inf
 
 
 # Elementwise. Integer division never traps: a zero divisor gives zero.
@@ -85,6 +98,8 @@ acosh = _primitive("acosh", np.arccosh)
 atanh = _primitive("atanh", np.arctanh)
 erf = _primitive("erf", _from_math(math.erf))
 erfc = _primitive("erfc", _from_math(math.erfc))
+lgamma = _primitive("lgamma", _from_math(_log_gamma))
+gcd = _primitive("gcd", np.gcd)
 # A count that is negative or too large shifts every bit out.
 shift_left = _primitive("shift_left", np.left_shift)
 shift_right = _primitive("shift_right", np.right_shift)
@@ -110,6 +125,12 @@ def cast(x: Array, dtype: dtypes.dtype) -> Array:
     elif x.dtype.itemsize > 2 and dtypes.widened(dtype) is not dtype:
         x = x.astype(np.float32, copy=False)  # PyTorch reaches the half types through float32.
     return x.astype(dtype._numpy, copy=False)
+
+
+@primitive
+def bits_as(x: Array, dtype: dtypes.dtype) -> Array:
+    """Read the same bits as another dtype of the same size. Neither may be bool."""
+    return x.view(dtype._numpy)
 
 
 @primitive
@@ -174,6 +195,16 @@ def concatenate(dim: int, *parts: Array) -> Array:
     return np.concatenate(parts, dim)
 
 
+@primitive
+def scan(x: Array, combine: str, dim: int) -> Array:
+    """Return the running "add", "mul", "maximum" or "minimum" along ``dim``.
+
+    Floats are added and multiplied in double precision.
+    """
+    wide = {"f": np.float64, "c": np.complex128}.get(x.dtype.kind, x.dtype)
+    return _COMBINERS[combine].accumulate(x, dim, wide).astype(x.dtype, copy=False)
+
+
 def _fancy_index(axes: Axes, indices: Sequence[Array], shape: Sequence[int]) -> tuple[Array, ...]:
     given = iter(indices)
     return tuple(next(given) if axis is None else iota(None, shape, axis) for axis in axes)
@@ -186,14 +217,17 @@ def gather(x: Array, axes: Axes, shape: Sequence[int], *indices: Array) -> Array
 
 
 @primitive
-def scatter(x: Array, axes: Axes, values: Array, accumulate: bool, *indices: Array) -> Array:
-    """Return ``x`` with ``values`` put, or added, where ``gather`` would have picked them."""
+def scatter(x: Array, axes: Axes, values: Array, combine: str | None, *indices: Array) -> Array:
+    """Return ``x`` with ``values`` put where ``gather`` would have picked them.
+
+    With ``combine`` ("add", "mul", "maximum" or "minimum") each joins what is there already.
+    """
     result = np.array(x)
     index = tuple(
         np.broadcast_to(each, values.shape) for each in _fancy_index(axes, indices, values.shape)
     )
-    if accumulate:
-        np.add.at(result, index, values)
+    if combine:
+        _COMBINERS[combine].at(result, index, values)
     else:
         result[index] = values
     return result

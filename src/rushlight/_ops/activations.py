@@ -11,7 +11,7 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import wrap_dim
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import FLOATS, REALS, pointwise
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
+from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, op
 from rushlight._tensor.tensor import Tensor
 
 _ROOT_HALF = math.sqrt(0.5)
@@ -44,7 +44,11 @@ def _relu_backward(upstream: Array, output: Array) -> Array:
     return prims.where(output <= 0, 0, upstream)
 
 
-@pointwise(REALS, grads={"input": lambda grad, result: _relu_backward(grad, result)}, inplace=True)
+@pointwise(
+    REALS,
+    grads={"input": lambda grad, result: _relu_backward(grad, result)},
+    inplace=FUNCTION | METHOD,
+)
 def relu(input: Array) -> Array:
     """Replace negative elements by zero."""
     return prims.where(input < 0, 0, input)
@@ -192,7 +196,7 @@ def _leaky_relu(input: Array, *, slope: Array) -> Array:
     return prims.where(input > 0, input, input * slope)
 
 
-@op(forms=FUNCTIONAL, inplace=True)
+@op(forms=FUNCTIONAL, inplace=FUNCTIONAL)
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Scale negative elements by ``negative_slope``."""
     return _apply(_leaky_relu, input, inplace, slope=negative_slope)
@@ -222,13 +226,13 @@ def _elu(input: Array, *, alpha: Array, scale: Array, rate: Array) -> Array:
     return prims.where(input <= 0, prims.expm1(input * rate) * (alpha * scale), input * scale)
 
 
-@op(forms=FUNCTIONAL, inplace=True)
+@op(forms=FUNCTIONAL, inplace=FUNCTIONAL)
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Replace negative elements by ``alpha * expm1(input)``."""
     return _apply(_elu, input, inplace, alpha=alpha, scale=1.0, rate=1.0)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=True)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL)
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Replace negative elements by ``alpha * expm1(input / alpha)``."""
     if alpha == 0:
@@ -236,7 +240,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _apply(_elu, input, inplace, alpha=alpha, scale=1.0, rate=1 / alpha)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=True)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL)
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return the scaled ``elu`` that keeps mean 0 and variance 1."""
     return _apply(_elu, input, inplace, alpha=_SELU_ALPHA, scale=_SELU_SCALE, rate=1.0)
@@ -256,7 +260,7 @@ def _hardtanh(input: Array, *, low: Array, high: Array) -> Array:
     return prims.where(input < low, low, prims.where(input > high, high, input))
 
 
-@op(forms=FUNCTIONAL, inplace=True)
+@op(forms=FUNCTIONAL, inplace=FUNCTIONAL)
 def hardtanh(
     input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:

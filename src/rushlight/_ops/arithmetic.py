@@ -20,7 +20,7 @@ from rushlight._ops.elementwise import (
     Promotion,
     pointwise,
 )
-from rushlight._ops.table import FUNCTION, binary_operator, op
+from rushlight._ops.table import FUNCTION, METHOD, binary_operator, op
 from rushlight._tensor.tensor import Number, Tensor
 
 _SIGNED = Promotion(NUMBERS.accepts, error=RuntimeError)
@@ -107,7 +107,11 @@ Tensor.__rtruediv__ = binary_operator(lambda self, other: reciprocal(self) * oth
 
 
 @pointwise(
-    _SIGNED, grads={"input": lambda grad: -grad}, inplace=True, aliases=["negative"], operator="neg"
+    _SIGNED,
+    grads={"input": lambda grad: -grad},
+    inplace=FUNCTION | METHOD,
+    aliases=["negative"],
+    operator="neg",
 )
 def neg(input: Array) -> Array:
     """Return ``-input``."""
@@ -124,7 +128,7 @@ def positive(input: Tensor) -> Tensor:
 @pointwise(
     TO_REAL,
     grads={"input": lambda grad, input: grad * input.sgn()},
-    inplace=True,
+    inplace=FUNCTION | METHOD,
     aliases=["absolute"],
     operator="abs",
 )
@@ -151,19 +155,29 @@ def sgn(input: Tensor) -> Tensor:
     return input / magnitude.masked_fill(magnitude == 0, 1)
 
 
-@pointwise(TO_FLOAT, grads={"input": lambda grad, result: -grad * result * result}, inplace=True)
+@pointwise(
+    TO_FLOAT,
+    grads={"input": lambda grad, result: -grad * result * result},
+    inplace=FUNCTION | METHOD,
+)
 def reciprocal(input: Array) -> Array:
     """Return ``1 / input``."""
     return 1 / input
 
 
-@pointwise(TO_FLOAT, grads={"input": lambda grad, result: grad / (2 * result)}, inplace=True)
+@pointwise(
+    TO_FLOAT, grads={"input": lambda grad, result: grad / (2 * result)}, inplace=FUNCTION | METHOD
+)
 def sqrt(input: Array) -> Array:
     """Return the square root."""
     return prims.sqrt(input)
 
 
-@pointwise(TO_FLOAT, grads={"input": lambda grad, result: -0.5 * grad * result**3}, inplace=True)
+@pointwise(
+    TO_FLOAT,
+    grads={"input": lambda grad, result: -0.5 * grad * result**3},
+    inplace=FUNCTION | METHOD,
+)
 def rsqrt(input: Array) -> Array:
     """Return one over the square root."""
     return 1 / prims.sqrt(input)
@@ -179,7 +193,7 @@ def _cube(input: Array) -> Array:
     return input * input * input
 
 
-@op(inplace=True)
+@op(inplace=FUNCTION | METHOD)
 def square(input: Tensor) -> Tensor:
     """Return ``input ** 2``."""
     return pow__(input, 2)

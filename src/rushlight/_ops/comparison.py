@@ -9,7 +9,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._ops import complex_numbers, elementwise
 from rushlight._ops.elementwise import ANY, ORDERED, ORDERED_TO_BOOL, TO_BOOL, pointwise
-from rushlight._ops.table import FUNCTION, op
+from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
 _FIRST, _BOTH = ("input",), ("input", "other")
@@ -231,7 +231,7 @@ def _clamp(input: Array, min: Array = None, max: Array = None) -> Array:
     return input if max is None else prims.minimum(input, max)
 
 
-@op(inplace=True, aliases=["clip"])
+@op(inplace=FUNCTION | METHOD, aliases=["clip"])
 def clamp(
     input: Tensor, min: Tensor | Number | None = None, max: Tensor | Number | None = None
 ) -> Tensor:
@@ -243,19 +243,19 @@ def clamp(
     return _clamp(input, min, max)
 
 
-@op(inplace=True)
+@op(inplace=FUNCTION | METHOD)
 def clamp_min(input: Tensor, min: Tensor | Number) -> Tensor:
     """Raise each element to at least ``min``."""
     return clamp(input, min, None)
 
 
-@op(inplace=True)
+@op(inplace=FUNCTION | METHOD)
 def clamp_max(input: Tensor, max: Tensor | Number) -> Tensor:
     """Lower each element to at most ``max``."""
     return clamp(input, None, max)
 
 
-@op(inplace=True)
+@op(inplace=FUNCTION | METHOD)
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:

@@ -13,6 +13,9 @@ from rushlight._ops.reductions import Dims, reduction, sum__, with_dims
 from rushlight._ops.table import op
 from rushlight._tensor.tensor import Tensor
 
+for _name in ("max", "min"):
+    results.result_type(_name)
+
 
 def _ordered(name: str, input: Tensor) -> dtypes.dtype:
     elementwise.check_kind(name, input._layout.dtype, elementwise.ORDERED.accepts)

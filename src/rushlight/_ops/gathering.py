@@ -32,7 +32,7 @@ def _scatter_rule(input: Layout, values: Layout, *indices: Layout, **options: An
 
 @formula(_scatter_rule, widens=False)
 def _scatter(input: Array, values: Array, *indices: Array, axes: Axes, accumulate: bool) -> Array:
-    return prims.scatter(input, axes, values, accumulate, *indices)
+    return prims.scatter(input, axes, values, "add" if accumulate else None, *indices)
 
 
 def _added_back(grad: Tensor, input_shape: Shape, indices: list[Tensor], axes: Axes) -> Tensor:

@@ -13,7 +13,7 @@ from rushlight._core import dtypes, shapes
 from rushlight._core.prims import Axes
 from rushlight._core.shapes import Shape
 from rushlight._ops import checks, counting, factories, gathering, slicing
-from rushlight._ops.table import method, op
+from rushlight._ops.table import FUNCTION, METHOD, method, op
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
 
@@ -199,7 +199,7 @@ def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
     )
 
 
-@op(inplace=True)
+@op(inplace=FUNCTION | METHOD)
 def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     """Return ``input`` after ``input[indices] = values``, or ``+=`` with repeats accumulating."""
     if not isinstance(indices, (tuple, list)) or not all(

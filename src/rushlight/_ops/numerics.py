@@ -9,7 +9,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._ops import arithmetic, comparison, complex_numbers, copies, elementwise, reductions
 from rushlight._ops.elementwise import REAL_TO_FLOAT, pointwise
-from rushlight._ops.table import FUNCTION, op
+from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
 
@@ -26,7 +26,7 @@ def _xlogy_by_input(grad: Tensor, input: Tensor, other: Any) -> Tensor:
 @pointwise(
     REAL_TO_FLOAT,
     grads={"input": _xlogy_by_input, "other": lambda grad, input, other: grad * input / other},
-    inplace=True,
+    inplace=FUNCTION | METHOD,
 )
 def xlogy(input: Array, other: Array) -> Array:
     """Return ``input * log(other)``, and zero where ``input`` is zero and ``other`` is not NaN."""

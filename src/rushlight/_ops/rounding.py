@@ -13,23 +13,23 @@ from rushlight._ops.elementwise import (
     REALS,
     pointwise,
 )
-from rushlight._ops.table import op
+from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
 
-@pointwise(REALS, grads=STEP, inplace=True)
+@pointwise(REALS, grads=STEP, inplace=FUNCTION | METHOD)
 def floor(input: Array) -> Array:
     """Round down."""
     return prims.floor(input) if _is_float(input) else input
 
 
-@pointwise(REALS, grads=STEP, inplace=True)
+@pointwise(REALS, grads=STEP, inplace=FUNCTION | METHOD)
 def ceil(input: Array) -> Array:
     """Round up."""
     return prims.ceil(input) if _is_float(input) else input
 
 
-@pointwise(REALS, grads=STEP, inplace=True, aliases=["fix"])
+@pointwise(REALS, grads=STEP, inplace=FUNCTION | METHOD, aliases=["fix"])
 def trunc(input: Array) -> Array:
     """Round towards zero."""
     return prims.trunc(input) if _is_float(input) else input
@@ -44,7 +44,7 @@ def _round(input: Array, *, up: Array = None, down: Array = None) -> Array:
     return prims.rint(input) if _is_float(input) else input
 
 
-@op(inplace=True)
+@op(inplace=FUNCTION | METHOD)
 def round__(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Round to ``decimals`` places; ties go to the even neighbour."""
     if not decimals:
@@ -54,7 +54,7 @@ def round__(input: Tensor, *, decimals: int = 0) -> Tensor:
     return _round(input, up=scale) if decimals > 0 else _round(input, down=scale)
 
 
-@pointwise(elementwise.FLOATS, grads={"input": lambda grad: grad}, inplace=True)
+@pointwise(elementwise.FLOATS, grads={"input": lambda grad: grad}, inplace=FUNCTION | METHOD)
 def frac(input: Array) -> Array:
     """Return the part after the point, with the sign of ``input``."""
     return input - prims.trunc(input)

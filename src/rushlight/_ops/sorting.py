@@ -16,10 +16,13 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import wrap_dim
 from rushlight._ops import elementwise, gathering
-from rushlight._ops.results import TYPES, ValuesAndIndices
+from rushlight._ops.results import TYPES, Result, result_type
 from rushlight._ops.table import op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
+
+for _name in ("kthvalue", "median", "sort", "topk"):
+    result_type(_name)
 
 
 def _ranks(x: np.ndarray, descending: bool) -> np.ndarray:
@@ -77,7 +80,7 @@ def _dim_and_size(name: str, input: Tensor, dim: int) -> tuple[int, int]:
     return dim, input.shape[dim] if input.ndim else 1
 
 
-def _picked(name: str, input: Tensor, dim: int, indices: Tensor) -> ValuesAndIndices:
+def _picked(name: str, input: Tensor, dim: int, indices: Tensor) -> Result:
     """Like ``gather``, for positions that need no check."""
     if not input.ndim:
         return TYPES[name]((input.clone(), indices))
@@ -99,7 +102,7 @@ def argsort(
 @op()
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None
-) -> ValuesAndIndices:
+) -> Result:
     """Return the elements in order along ``dim``, and the positions that they came from."""
     return _picked("sort", input, wrap_dim(dim, input.ndim), argsort(input, dim, descending))
 
@@ -111,9 +114,7 @@ def msort(input: Tensor) -> Tensor:
 
 
 @op()
-def topk(
-    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
-) -> ValuesAndIndices:
+def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Result:
     """Return the ``k`` largest or smallest elements along ``dim``, in order, and where they are."""
     (dim, size), k = _dim_and_size("topk", input, dim), operator.index(k)
     if not 0 <= k <= size:
@@ -125,7 +126,7 @@ def topk(
     return _picked("topk", input, dim, _topk(input, dim=dim, count=k, descending=bool(largest)))
 
 
-def _one_of(name: str, input: Tensor, dim: int, indices: Tensor, keepdim: bool) -> ValuesAndIndices:
+def _one_of(name: str, input: Tensor, dim: int, indices: Tensor, keepdim: bool) -> Result:
     found = _picked(name, input, dim, indices)
     return found if keepdim else TYPES[name](each.squeeze(dim) for each in found)
 
@@ -144,7 +145,7 @@ def _dim_with_elements(name: str, input: Tensor, dim: int) -> tuple[int, int]:
 
 
 @op()
-def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Result:
     """Return the ``k``-th smallest element along ``dim``, counting from 1, and where it is."""
     dim, size = _dim_with_elements("kthvalue", input, dim)
     if not 1 <= k <= size:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
@@ -18,8 +19,8 @@ from rushlight._tensor.tensor import Tensor
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 
-# Where an op is offered: as rushlight.NAME, as Tensor.NAME, as nn.functional.NAME.
-FUNCTION, METHOD, FUNCTIONAL = 1, 2, 4
+# Where an op is offered: as Tensor.NAME (so True means that), rushlight.NAME, nn.functional.NAME.
+METHOD, FUNCTION, FUNCTIONAL = 1, 2, 4
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 _OPERAND_TYPES = (Tensor, int, float, complex, np.generic)
 
@@ -39,7 +40,9 @@ class Op:
 
 OPS: dict[str, Op] = {}
 functions: dict[str, Function] = {}
-functionals: dict[str, Function] = {}
+# What each public module other than the top level offers, such as "linalg".
+namespaces: defaultdict[str, dict[str, Function]] = defaultdict(dict)
+functionals = namespaces["nn.functional"]
 # While this list is not empty, its last entry is called as (op, args, kwargs, proceed) in place of
 # each op. That is where a profiler attaches.
 observers: list[Function] = []
@@ -49,7 +52,8 @@ def op(
     *,
     grads: Declared | None = None,
     forms: int = FUNCTION | METHOD,
-    inplace: bool = False,
+    namespace: str = "",
+    inplace: int = 0,
     aliases: Sequence[str] = (),
     operator: str = "",
     name_rule: Function | None = None,
@@ -59,7 +63,9 @@ def op(
 
     With ``grads`` (see ``derivatives``) the body runs outside autograd, and must return a new
     tensor; ``{}`` means that the result has no gradient. Without, the op is a composite.
-    ``inplace`` adds ``NAME_``. ``operator="add"`` adds ``__add__``, ``__radd__`` and ``__iadd__``.
+    With ``namespace="linalg"`` the op is called ``linalg.NAME``, and is offered there alone.
+    ``inplace`` adds ``NAME_`` in the forms that it gives; True is the method.
+    ``operator="add"`` adds ``__add__``, ``__radd__`` and ``__iadd__``.
     A leading underscore keeps an op private; a trailing double one, as in ``sum__``, is dropped.
     ``history="Pow"`` shows the op's ``grad_fn`` as ``PowBackward0``. A public op's parameters
     that are annotated ``Tensor`` or ``Tensor | None`` are checked.
@@ -68,13 +74,18 @@ def op(
     def declare(body: F) -> F:
         entry = _entry(body, grads, name_rule)
         entry.backward_name = (history or entry.name.title().replace("_", "")) + "Backward0"
-        if not body.__name__.startswith("_"):
-            OPS[entry.name] = entry
+        if namespace:
+            for name in (entry.name, *aliases):
+                namespaces[namespace][name] = entry.function
+            entry.name = f"{namespace}.{entry.name}"
+            _register(entry)
+        elif not body.__name__.startswith("_"):
+            _register(entry)
             in_place = _in_place_form(entry) if inplace else None
             for name in (entry.name, *aliases):
                 _publish(name, entry.function, forms)
                 if in_place:
-                    _publish(name + "_", in_place, forms)
+                    _publish(name + "_", in_place, inplace)
             if operator:
                 _add_operators(operator, entry.function, in_place)
         return cast(F, entry.function)
@@ -113,6 +124,11 @@ def _entry(body: Function, grads: Declared | None, name_rule: Function | None) -
     entry.function = functools.wraps(body)(_function_form(entry))
     entry.function.__name__ = entry.function.__qualname__ = name
     return entry
+
+
+def _register(entry: Op) -> None:
+    assert entry.name not in OPS, f"{entry.name} is declared twice"
+    OPS[entry.name] = entry
 
 
 def _publish(name: str, function: Function, forms: int) -> None:

@@ -20,7 +20,8 @@ _ERF_SLOPE = 2 / math.sqrt(math.pi)
 def _unary(
     derivative: Function, promotion: Promotion = TO_FLOAT, **declaration: Any
 ) -> Callable[[Function], Callable[..., Tensor]]:
-    return pointwise(promotion, grads={"input": derivative}, inplace=True, **declaration)
+    grads = {"input": derivative}
+    return pointwise(promotion, grads=grads, inplace=FUNCTION | METHOD, **declaration)
 
 
 @_unary(lambda grad, result: grad * result)

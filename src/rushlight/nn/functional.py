@@ -8,16 +8,13 @@ from __future__ import annotations
 import typing as _typing
 import warnings as _warnings
 
-from rushlight import _surface
 from rushlight._ops import activations as _activations
 from rushlight._ops import normalization as _normalization
 from rushlight._ops import table as _table
 from rushlight._tensor.tensor import Tensor
 
 globals().update(_table.functionals, relu_=_table.functions["relu_"])
-__all__ = sorted(
-    {*_table.functionals, "relu", "relu_", "softmax", "log_softmax"} - _surface.NOT_FUNCTIONALS
-)
+__all__ = sorted({*_table.functionals, "relu", "relu_", "softmax", "log_softmax"})
 
 if _typing.TYPE_CHECKING:
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from rushlight._backends.cpu import vector_math
 from rushlight._backends.cpu.host import Target
-from rushlight._backends.cpu.ir import Value
+from rushlight._backends.cpu.ir import Value, Variable
 from rushlight._core import dtypes
 from rushlight._core.dtypes import bfloat16, bool_, float16, float32, float64
 
@@ -94,6 +94,8 @@ def _on_integers(op: str, dtype: dtypes.dtype, x: Value, y: Any = None) -> Value
         return f.select(
             count.equals(y), f.binary("shl" if op == "shift_left" else "lshr", x, count), 0
         )
+    if op == "gcd":
+        return _gcd(*(_on_integers("absolute", dtype, each) for each in (x, y)))
     if op in ("quotient", "fmod"):
         # Division traps on zero, and on the most negative number over -1.
         negates = y.equals(-1) if dtype.is_signed else f.constant(y.type.of("i1"), 0)
@@ -102,6 +104,18 @@ def _on_integers(op: str, dtype: dtypes.dtype, x: Value, y: Any = None) -> Value
             return f.binary(sign + "rem", x, safe)
         return f.select(y.equals(0), 0, f.select(negates, -x, f.binary(sign + "div", x, safe)))
     raise NotImplementedError(f"the primitive {op} is not defined for {dtype}")
+
+
+def _gcd(x: Value, y: Value) -> Value:
+    """Euclid's algorithm on unsigned numbers, until every lane is done."""
+    f, larger, smaller = x.function, Variable(x), Variable(y)
+    with f.repeat() as go_on_if:
+        a, b = larger.get(), smaller.get()
+        busy = b.differs(0)
+        go_on_if(busy.folded(operator.or_) if busy.type.lanes else busy)
+        larger.set(f.select(busy, b, a))
+        smaller.set(a % f.select(busy, b, 1))
+    return larger.get()
 
 
 def cast(x: Value, source: dtypes.dtype, wanted: dtypes.dtype, target: Target) -> Value:

@@ -238,6 +238,8 @@ class _Generator:
         source = self.steps[step.arguments[-1]].dtype
         if step.op == "cast":
             return elements.cast(arguments[0], source, step.dtype, self.target)
+        if step.op == "bits_as":
+            return arguments[0].bits_as(kind.element)
         return elements.apply(step.op, source, *arguments)
 
     def _position(self, scope: _Scope, step: Step, start: Value) -> Value:
@@ -289,7 +291,8 @@ class _Generator:
             step = self.steps[at]
             value, *shift = (scope.values[each] for each in step.arguments)
             if step.op == "scatter" and step.detail:
-                value = self._sum(step.dtype, self._load(scope, at, *shift), value)
+                old = self._load(scope, at, *shift)
+                value = self._combined(step.detail, step.dtype, old, value)
             pointer, kind = self._address(scope, at, shift[0] if shift else None)
             if value.type.lanes and not kind.lanes:  # A target whose elements coincide.
                 value = value.lane(0)
@@ -300,9 +303,9 @@ class _Generator:
                 mask = None
             self.f.store(value, pointer, mask)
 
-    def _sum(self, dtype: dtypes.dtype, *terms: Value) -> Value:
+    def _combined(self, op: str, dtype: dtypes.dtype, *terms: Value) -> Value:
         wide = dtypes.widened(dtype)
         total = elements.apply(
-            "add", wide, *(elements.cast(x, dtype, wide, self.target) for x in terms)
+            op, wide, *(elements.cast(x, dtype, wide, self.target) for x in terms)
         )
         return elements.cast(total, wide, dtype, self.target)

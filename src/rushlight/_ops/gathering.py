@@ -10,7 +10,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array, Axes
 from rushlight._core.shapes import Shape, wrap_dim, wrap_dims
 from rushlight._ops import checks, elementwise, factories
-from rushlight._ops.table import FUNCTIONAL, op
+from rushlight._ops.table import op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Number, Tensor
@@ -263,41 +263,3 @@ def _flipped(input: Tensor, chosen: Shape) -> Tensor:
     return _take(
         input, indices, tuple(None if at in chosen else at for at in range(len(shape))), shape
     )
-
-
-def _embedding_grad(grad: Tensor, weight_shape: Shape, ids: Tensor, padding: int | None) -> Tensor:
-    if padding is not None:
-        grad = grad.masked_fill(ids == padding, 0)
-    return _put(grad.new_zeros(weight_shape), [ids], (None, grad.ndim - 1), grad, True)
-
-
-@op(grads={"weight": _embedding_grad})
-def _embedding(weight: Tensor, ids: Tensor, padding: int | None) -> Tensor:
-    shape = (*ids._layout.shape[:-1], weight._layout.shape[1])
-    return _gather(weight, ids, axes=(None, len(shape) - 1), shape=shape)
-
-
-@op(forms=FUNCTIONAL)
-def embedding(
-    input: Tensor,
-    weight: Tensor,
-    padding_idx: int | None = None,
-    max_norm: float | None = None,
-    norm_type: float = 2.0,
-    scale_grad_by_freq: bool = False,
-    sparse: bool = False,
-) -> Tensor:
-    """Look up a row of ``weight`` for each id. The row ``padding_idx`` gets no gradient."""
-    if max_norm is not None or scale_grad_by_freq or sparse:
-        raise NotImplementedError(
-            "embedding: max_norm, scale_grad_by_freq and sparse are not supported"
-        )
-    _check_index_type("embedding", input)
-    if weight.ndim != 2:
-        raise RuntimeError(f"embedding: weight must be 2-D, but has {weight.ndim} dims")
-    rows = weight._layout.shape[0]
-    if padding_idx is not None:
-        if not -rows <= padding_idx < rows:
-            raise AssertionError(f"embedding: padding_idx {padding_idx} is not among {rows} rows")
-        padding_idx %= rows
-    return _embedding(weight, checks.in_range("embedding", input, rows).unsqueeze(-1), padding_idx)

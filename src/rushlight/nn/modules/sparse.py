@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+from rushlight._ops.embeddings import embedding
 from rushlight._ops.factories import empty
-from rushlight._ops.gathering import embedding
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn import init
 from rushlight.nn.modules.module import Module

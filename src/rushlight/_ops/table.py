@@ -32,6 +32,7 @@ class Op:
     parameters: Sequence[str]
     defaults: dict[str, Any]
     derivatives: list[Derivative] | None  # None: a composite, differentiated through its parts.
+    early_keyword: str = ""  # A keyword that may also be given as an extra second argument.
     name_rule: Function | None = None  # How dim names pass through. No op has one yet.
     function: Function = field(init=False)
     direct: Function = field(init=False)  # The body, or a cheaper form of it without keywords.
@@ -58,6 +59,7 @@ def op(
     operator: str = "",
     name_rule: Function | None = None,
     history: str = "",
+    early_keyword: str = "",
 ) -> Callable[[F], F]:
     """Declare an op.
 
@@ -66,6 +68,7 @@ def op(
     With ``namespace="linalg"`` the op is called ``linalg.NAME``, and is offered there alone.
     ``inplace`` adds ``NAME_`` in the forms that it gives; True is the method.
     ``operator="add"`` adds ``__add__``, ``__radd__`` and ``__iadd__``.
+    ``early_keyword="alpha"`` lets ``add(x, 2, y)`` mean ``add(x, y, alpha=2)``, as old scripts do.
     A leading underscore keeps an op private; a trailing double one, as in ``sum__``, is dropped.
     ``history="Pow"`` shows the op's ``grad_fn`` as ``PowBackward0``. A public op's parameters
     that are annotated ``Tensor`` or ``Tensor | None`` are checked.
@@ -73,6 +76,7 @@ def op(
 
     def declare(body: F) -> F:
         entry = _entry(body, grads, name_rule)
+        entry.early_keyword = early_keyword
         entry.backward_name = (history or entry.name.title().replace("_", "")) + "Backward0"
         if namespace:
             for name in (entry.name, *aliases):
@@ -153,6 +157,8 @@ def _function_form(entry: Op) -> Function:
         return body(*args, **kwargs) if kwargs else direct(*args)
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        if entry.early_keyword and len(args) > len(entry.parameters):
+            args, kwargs = (args[0], *args[2:]), dict(**kwargs, **{entry.early_keyword: args[1]})
         for at, accepted in by_place:
             if at < len(args) and not isinstance(args[at], accepted):
                 raise _not_a_tensor(entry, entry.parameters[at], args[at])

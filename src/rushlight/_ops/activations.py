@@ -10,7 +10,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._core.shapes import wrap_dim
 from rushlight._ops.comparison import where
-from rushlight._ops.elementwise import FLOATS, REALS, pointwise
+from rushlight._ops.elementwise import FLOATS, REALS, check_fits, check_kind, pointwise
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, op
 from rushlight._tensor.tensor import Tensor
 
@@ -202,7 +202,37 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return _apply(_leaky_relu, input, inplace, slope=negative_slope)
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(forms=FUNCTION, inplace=FUNCTION | FUNCTIONAL)
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    generator: Any = None,
+) -> Tensor:
+    """Scale negative elements by random slopes in a range, or by its middle if not training."""
+    if not lower <= upper:
+        raise RuntimeError(f"rrelu: lower {lower} must not be greater than upper {upper}")
+    check_kind("rrelu", input.dtype, FLOATS.accepts)
+    if not training:
+        return _leaky_relu(input, slope=(lower + upper) / 2)
+    slopes = input.new_empty(input.shape).uniform_(lower, upper, generator=generator)
+    return where(input > 0, input, input * slopes)
+
+
+@op(namespace="nn.functional")
+def rrelu__(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """Scale negative elements by random slopes in a range, or by its middle if not training."""
+    return _apply(rrelu, input, inplace, lower=lower, upper=upper, training=training)
+
+
+@op(forms=FUNCTION | METHOD | FUNCTIONAL)
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """Scale negative elements by one learned slope, or by one for each channel (dim 1)."""
     channels = input.shape[1] if input.ndim > 1 else 1
@@ -280,6 +310,59 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return _apply(_hardtanh, input, inplace, low=0, high=6)
 
 
+def _threshold_grad(grad: Tensor, input: Tensor, threshold: float) -> Tensor:
+    return _threshold_backward(grad, input, threshold=threshold)
+
+
+@pointwise(FLOATS, grads={"upstream": _threshold_grad, "input": _flat})
+def _threshold_backward(upstream: Array, input: Array, *, threshold: Array) -> Array:
+    return prims.where(input <= threshold, 0, upstream)
+
+
+@pointwise(REALS, grads={"input": _threshold_grad})
+def _threshold(input: Array, *, threshold: Array, value: Array) -> Array:
+    return prims.where(input <= threshold, value, input)
+
+
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL)
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """Replace by ``value`` the elements that are not above ``threshold``."""
+    for number in (threshold, value):
+        check_fits("threshold", number, dtypes.widened(input.dtype))
+    if input.dtype._kind <= dtypes.INTEGER:
+        threshold, value = int(threshold), int(value)
+    return _apply(_threshold, input, inplace, threshold=threshold, value=value)
+
+
+@op(forms=FUNCTION | METHOD | FUNCTIONAL)
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """Replace by zero the elements that are within ``lambd`` of it."""
+    check_kind("hardshrink", input.dtype, FLOATS.accepts)
+    return where(input.detach().abs() <= lambd, 0, input)
+
+
+@pointwise(
+    FLOATS, grads={"input": lambda grad, input, lambd: _threshold_grad(grad, input.abs(), lambd)}
+)
+def _softshrink(input: Array, *, lambd: Array) -> Array:
+    return prims.where(prims.absolute(input) <= lambd, 0, input - prims.copysign(lambd, input))
+
+
+@op(forms=FUNCTIONAL)
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """Move each element towards zero by ``lambd``, but not past it."""
+    check_kind("softshrink", input.dtype, FLOATS.accepts)
+    if not 0 <= lambd <= dtypes.finfo(input.dtype).max:
+        raise RuntimeError(f"softshrink: lambd must be from 0 to the dtype's largest, not {lambd}")
+    return _softshrink(input, lambd=lambd)
+
+
+@op(forms=FUNCTIONAL)
+def tanhshrink(input: Tensor) -> Tensor:
+    """Return ``input - tanh(input)``."""
+    return input - input.tanh()
+
+
 def _ramp(x: Array) -> Array:
     return prims.where(x < -3, 0, prims.where(x > 3, 6, x + 3))
 
@@ -334,3 +417,19 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
         raise RuntimeError(f"glu: dim {dim} of sizes {list(input.shape)} must have an even size")
     half = input.shape[dim] // 2
     return _gated(input.narrow(dim, 0, half), input.narrow(dim, half, half))
+
+
+@op(forms=FUNCTIONAL)
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """Draw a category from ``logits`` along ``dim``, as a softmax at temperature ``tau``.
+
+    With ``hard`` the draw is one-hot, but has the softmax's gradient. ``eps`` has no effect.
+    """
+    noise = logits.new_empty(logits.shape).exponential_().log()
+    soft = ((logits - noise) / tau).softmax(dim)
+    if not hard:
+        return soft
+    chosen = soft.new_zeros(soft.shape).scatter(dim, soft.argmax(dim, keepdim=True), 1.0)
+    return chosen + (soft - soft.detach())

@@ -51,6 +51,7 @@ def _scaled(x: Any, alpha: Any) -> Any:
     grads={"input": lambda grad: grad, "other": lambda grad, alpha: _scaled(grad, alpha)},
     inplace=True,
     operator="add",
+    early_keyword="alpha",
 )
 def add(input: Array, other: Array, *, alpha: Array = None) -> Array:
     """Return ``input + alpha * other``."""
@@ -69,6 +70,7 @@ def _check_no_bools(input: Operand, other: Operand, alpha: Operand) -> None:
     inplace=True,
     aliases=["subtract"],
     operator="sub",
+    early_keyword="alpha",
 )
 def sub(input: Array, other: Array, *, alpha: Array = None) -> Array:
     """Return ``input - alpha * other``."""
@@ -104,6 +106,9 @@ def true_divide(input: Array, other: Array) -> Array:
 
 # PyTorch rounds number / tensor twice, and so must we.
 Tensor.__rtruediv__ = binary_operator(lambda self, other: reciprocal(self) * other)
+# Python 2's names, which PyTorch keeps.
+for _kind in ("", "r", "i"):
+    setattr(Tensor, f"__{_kind}div__", getattr(Tensor, f"__{_kind}truediv__"))
 
 
 @pointwise(
@@ -252,6 +257,23 @@ def pow__(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     return _power(input, exponent)
 
 
+@op()
+def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
+    """Raise ``input`` to the power ``exponent``, in double precision whatever their dtypes."""
+    if not isinstance(input, Tensor) and not isinstance(exponent, Tensor):
+        raise TypeError("float_power: input or exponent must be a Tensor")
+    dtype = dtypes.complex128 if result_type(input, exponent).is_complex else dtypes.float64
+    return pow__(*(x.to(dtype) if isinstance(x, Tensor) else x for x in (input, exponent)))
+
+
+@op(forms=METHOD)
+def float_power_(input: Tensor, exponent: Tensor | Number) -> Tensor:
+    """Apply ``float_power`` in place, to a tensor that already has the result's dtype."""
+    if input.dtype not in (dtypes.float64, dtypes.complex128):
+        raise RuntimeError(f"float_power_: needs a float64 or complex128 tensor, not {input.dtype}")
+    return input.pow_(exponent)
+
+
 @pointwise(
     NUMBERS,
     grads={
@@ -261,6 +283,7 @@ def pow__(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     },
     tensors=("input", "tensor1", "tensor2"),
     inplace=True,
+    early_keyword="value",
 )
 def addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None) -> Array:
     """Return ``input + value * tensor1 * tensor2``."""
@@ -278,6 +301,7 @@ def addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None
         ),
     },
     inplace=True,
+    early_keyword="value",
 )
 def addcdiv(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None) -> Array:
     """Return ``input + value * tensor1 / tensor2``."""

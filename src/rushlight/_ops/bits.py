@@ -1,4 +1,4 @@
-"""Elementwise operations on the bits of integers and bools."""
+"""Elementwise operations on integers and bools: their bits, and their divisors."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from rushlight._ops.elementwise import (
     Promotion,
     pointwise,
 )
-from rushlight._ops.table import method
+from rushlight._ops.table import FUNCTION, METHOD, method
 from rushlight._tensor.tensor import Tensor
 
 _INTEGERS = Promotion((dtypes.INTEGER,))
@@ -56,3 +56,15 @@ def bitwise_left_shift(input: Array, other: Array) -> Array:
 def bitwise_right_shift(input: Array, other: Array) -> Array:
     """Return ``input >> other``, keeping the sign."""
     return prims.shift_right(input, other)
+
+
+@pointwise(_INTEGERS, tensors=("input", "other"), inplace=FUNCTION | METHOD)
+def gcd(input: Array, other: Array) -> Array:
+    """Return the greatest common divisor; that of 0 and 0 is 0."""
+    return prims.gcd(input, other)
+
+
+@pointwise(_INTEGERS, tensors=("input", "other"), inplace=FUNCTION | METHOD)
+def lcm(input: Array, other: Array) -> Array:
+    """Return the least common multiple, or 0 if either is 0."""
+    return prims.absolute(input) * prims.absolute(prims.quotient(other, prims.gcd(input, other)))

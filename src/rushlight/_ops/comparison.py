@@ -6,14 +6,16 @@ import math
 from typing import Any
 
 from rushlight._core import dtypes, prims
+from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
-from rushlight._ops import complex_numbers, elementwise
+from rushlight._ops import complex_numbers, elementwise, factories
 from rushlight._ops.elementwise import ANY, ORDERED, ORDERED_TO_BOOL, TO_BOOL, pointwise
 from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
 _FIRST, _BOTH = ("input",), ("input", "other")
 _COMPARABLE = elementwise.Promotion(ORDERED.accepts, error=RuntimeError)
+_REAL_TO_BOOL = elementwise.Promotion(ORDERED.accepts, returns=TO_BOOL.returns, error=RuntimeError)
 
 
 @pointwise(TO_BOOL, tensors=_FIRST, inplace=True, operator="eq")
@@ -106,6 +108,30 @@ def isfinite(input: Array) -> Array:
     """Return whether each element is neither infinite nor NaN."""
     first, *rest = (part < math.inf for part in _parts(input))
     return first & rest[0] if rest else first
+
+
+def _is_infinity(x: Array, infinity: float) -> Array:
+    return (x if prims.dtype_of(x).is_floating_point else prims.cast(x, dtypes.float32)) == infinity
+
+
+@pointwise(_REAL_TO_BOOL)
+def isposinf(input: Array) -> Array:
+    """Return whether each element is positive infinity."""
+    return _is_infinity(input, math.inf)
+
+
+@pointwise(_REAL_TO_BOOL)
+def isneginf(input: Array) -> Array:
+    """Return whether each element is negative infinity."""
+    return _is_infinity(input, -math.inf)
+
+
+@op()
+def isreal(input: Tensor) -> Tensor:
+    """Return whether each element's imaginary part is zero."""
+    if input.dtype.is_complex:
+        return input.imag == 0
+    return factories.ones_like(input, dtype=dtypes.bool_)
 
 
 @op()
@@ -208,6 +234,51 @@ def maximum(input: Array, other: Array) -> Array:
 def minimum(input: Array, other: Array) -> Array:
     """Return the smaller of each pair, or NaN if either is."""
     return prims.minimum(input, other)
+
+
+def _route(grad: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
+    return _where(is_first, grad, 0), _where(is_first, 0, grad)
+
+
+@pointwise(
+    _COMPARABLE,
+    tensors=_BOTH,
+    grads={_BOTH: lambda grad, input, other: _route(grad, (input >= other) | isnan(other))},
+)
+def fmax(input: Array, other: Array) -> Array:
+    """Return the larger of each pair; NaN loses to any number."""
+    return prims.where((input >= other) | (other != other), input, other)
+
+
+@pointwise(
+    _COMPARABLE,
+    tensors=_BOTH,
+    grads={_BOTH: lambda grad, input, other: _route(grad, (input <= other) | isnan(other))},
+)
+def fmin(input: Array, other: Array) -> Array:
+    """Return the smaller of each pair; NaN loses to any number."""
+    return prims.where((input <= other) | (other != other), input, other)
+
+
+def _check_same_dtype(input: Layout, values: Layout) -> None:
+    if input.dtype is not values.dtype:
+        raise RuntimeError(f"heaviside: input is {input.dtype}, but values is {values.dtype}")
+
+
+@pointwise(
+    _COMPARABLE,
+    tensors=("input", "values"),
+    check=_check_same_dtype,
+    grads={
+        "input": lambda grad: grad.new_zeros(grad.shape),
+        "values": lambda grad, input: _where(input == 0, grad, 0),
+    },
+    inplace=True,
+)
+def heaviside(input: Array, values: Array) -> Array:
+    """Return 1 where ``input`` is positive, ``values`` where it is zero, and else 0."""
+    zero = prims.constant(input, 0)
+    return prims.where(input == zero, values, prims.cast(input > zero, prims.dtype_of(input)))
 
 
 def _clamp_by_input(grad: Tensor, input: Tensor, min: Any, max: Any) -> Tensor:

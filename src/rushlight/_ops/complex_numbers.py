@@ -10,7 +10,7 @@ from rushlight._core.layout import strided
 from rushlight._core.prims import Array
 from rushlight._ops import copies
 from rushlight._ops.elementwise import ANY, pointwise
-from rushlight._ops.table import FUNCTION, op
+from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.tape import standalone, view_of
 from rushlight._tensor.tensor import Tensor
 
@@ -20,10 +20,16 @@ def _conj(input: Array) -> Array:
     return np.conj(input)
 
 
-@op(aliases=["conj_physical"])
+@op()
 def conj(input: Tensor) -> Tensor:
     """Return the complex conjugate, as a copy; a real tensor is returned as it is."""
     return _conj(input) if input.dtype.is_complex else input
+
+
+@op(inplace=FUNCTION | METHOD)
+def conj_physical(input: Tensor) -> Tensor:
+    """Return ``conj(input)``, which is never a view here."""
+    return conj(input)
 
 
 @op(aliases=["resolve_neg"])

@@ -8,13 +8,19 @@ from typing import Any
 
 from rushlight._core import prims
 from rushlight._core.prims import Array
+from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import FLOATS, REAL_TO_FLOAT, TO_FLOAT, Promotion, pointwise
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, Function
+from rushlight._ops.series import polynomial
+from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, Function, op
 from rushlight._tensor.tensor import Tensor
 
 _EVERYWHERE = FUNCTION | METHOD | FUNCTIONAL
 _BOTH = ("input", "other")
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
+_ANGLES = Promotion(REAL_TO_FLOAT.accepts, to_float=True, error=RuntimeError)
+_DEGREE = math.pi / 180
+# The derivative of sin(t) / t, divided by t, in powers of t**2. It is used for |t| < 0.25.
+_SINC_SLOPE = [(-1) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(1, 8)]
 
 
 def _unary(
@@ -84,6 +90,33 @@ def tan(input: Array) -> Array:
     return prims.tan(input)
 
 
+def _sinc_grad(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
+    angle = math.pi * input
+    is_small = angle.abs() < 0.25  # There the closed form cancels.
+    small = where(is_small, angle, 0)
+    near = math.pi * small * polynomial(small * small, _SINC_SLOPE)
+    return grad * where(is_small, near, (angle.cos() - result) / where(is_small, 1, input))
+
+
+@_unary(_sinc_grad)
+def sinc(input: Array) -> Array:
+    """Return ``sin(pi * input) / (pi * input)``, and 1 at zero."""
+    angle = math.pi * input
+    return prims.where(input == 0, 1, prims.sin(angle) / angle)
+
+
+@_unary(lambda grad: deg2rad(grad), _ANGLES)
+def deg2rad(input: Array) -> Array:
+    """Convert degrees to radians."""
+    return input * _DEGREE
+
+
+@_unary(lambda grad: rad2deg(grad), _ANGLES)
+def rad2deg(input: Array) -> Array:
+    """Convert radians to degrees."""
+    return input * (1 / _DEGREE)
+
+
 @_unary(lambda grad, input: grad * (1 - input * input).rsqrt(), aliases=["arcsin"])
 def asin(input: Array) -> Array:
     """Return the inverse sine."""
@@ -144,6 +177,26 @@ def sigmoid(input: Array) -> Array:
     return 1 / (1 + prims.exp(-input))
 
 
+def _logit_grad(grad: Tensor, input: Tensor, eps: float | None) -> Tensor:
+    slope = grad / (input * (1 - input))
+    if eps is None:
+        return where((input < 0) | (input > 1), math.nan, slope)
+    return where((input < eps) | (input > 1 - eps), 0, slope)
+
+
+@pointwise(REAL_TO_FLOAT, grads={"input": _logit_grad})
+def _logit(input: Array, *, eps: Array = None) -> Array:
+    if eps is not None:
+        input = prims.where(input < eps, eps, prims.minimum(input, 1 - eps))
+    return prims.log(input / (1 - input))
+
+
+@op(inplace=FUNCTION | METHOD)
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """Return the inverse of ``sigmoid``, after moving ``input`` at least ``eps`` from 0 and 1."""
+    return _logit(input) if eps is None or eps < 0 else _logit(input, eps=eps)
+
+
 @_unary(lambda grad, input: grad * _ERF_SLOPE * (-input * input).exp(), REAL_TO_FLOAT)
 def erf(input: Array) -> Array:
     """Return the error function."""
@@ -198,5 +251,23 @@ def hypot(input: Array, other: Array) -> Array:
 )
 def logaddexp(input: Array, other: Array) -> Array:
     """Return ``log(exp(input) + exp(other))`` without overflow."""
-    gap = prims.where(input == other, 0, -prims.absolute(input - other))  # Infinities are equal.
-    return prims.maximum(input, other) + prims.log1p(prims.exp(gap))
+    return prims.maximum(input, other) + prims.log1p(prims.exp(_gap(input, other)))
+
+
+@pointwise(
+    FLOATS,
+    tensors=_BOTH,
+    grads={
+        "input": lambda grad, input, other: grad * ((input - other) * math.log(2)).sigmoid(),
+        "other": lambda grad, input, other: grad * ((other - input) * math.log(2)).sigmoid(),
+    },
+)
+def logaddexp2(input: Array, other: Array) -> Array:
+    """Return ``log2(2**input + 2**other)`` without overflow."""
+    ratio = prims.exp(_gap(input, other) * math.log(2))
+    return prims.maximum(input, other) + prims.log1p(ratio) / math.log(2)
+
+
+def _gap(x: Array, y: Array) -> Array:
+    """Return the smaller minus the larger, which is zero for equal infinities too."""
+    return prims.where(x == y, 0, -prims.absolute(x - y))

@@ -14,7 +14,7 @@ from rushlight._ops import table as _table
 from rushlight._tensor.tensor import Tensor
 
 globals().update(_table.functionals, relu_=_table.functions["relu_"])
-__all__ = sorted({*_table.functionals, "relu", "relu_", "softmax", "log_softmax"})
+__all__ = sorted({*_table.functionals, "relu", "relu_", "softmax", "softmin", "log_softmax"})
 
 if _typing.TYPE_CHECKING:
 
@@ -38,6 +38,14 @@ def softmax(
     """Return ``exp(input)`` scaled to sum to one along ``dim``."""
     dim = _implied_dim("softmax", input, _stacklevel) if dim is None else dim
     return _normalization.softmax(input, dim, dtype)
+
+
+def softmin(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: _typing.Any = None
+) -> Tensor:
+    """Return the ``softmax`` of ``-input``."""
+    dim = _implied_dim("softmin", input, _stacklevel) if dim is None else dim
+    return _normalization.softmax(-input, dim, dtype)
 
 
 def log_softmax(

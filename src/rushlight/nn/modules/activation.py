@@ -18,6 +18,7 @@ __all__ = [
     "GELU",
     "GLU",
     "SELU",
+    "Hardshrink",
     "Hardsigmoid",
     "Hardswish",
     "Hardtanh",
@@ -27,14 +28,20 @@ __all__ = [
     "Mish",
     "MultiheadAttention",
     "PReLU",
+    "RReLU",
     "ReLU",
     "ReLU6",
     "SiLU",
     "Sigmoid",
     "Softmax",
+    "Softmax2d",
+    "Softmin",
     "Softplus",
+    "Softshrink",
     "Softsign",
     "Tanh",
+    "Tanhshrink",
+    "Threshold",
 ]
 
 
@@ -112,6 +119,32 @@ class LeakyReLU(_InPlace):
         return activations.leaky_relu(input, self.negative_slope, self.inplace)
 
 
+class RReLU(_InPlace):
+    """Scales negative elements by random slopes in a range, or by its middle if not training."""
+
+    _shown = ("lower", "upper")
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.lower, self.upper = lower, upper
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.rrelu(input, self.lower, self.upper, self.training, self.inplace)
+
+
+class Threshold(_InPlace):
+    """Replaces by ``value`` the elements that are not above ``threshold``."""
+
+    _shown = ("threshold", "value")
+
+    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.threshold, self.value = threshold, value
+
+    def forward(self, input: Tensor) -> Tensor:
+        return activations.threshold(input, self.threshold, self.value, self.inplace)
+
+
 class _Exponential(_InPlace):
     _shown = ("alpha",)
 
@@ -135,12 +168,21 @@ class CELU(_Exponential):
 
 
 class Hardtanh(_InPlace):
-    """Limits each element to a range."""
+    """Limits each element to a range. ``min_value`` and ``max_value`` are its ends' old names."""
 
     _shown: tuple[str, ...] = ("min_val", "max_val")
 
-    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+    def __init__(
+        self,
+        min_val: float = -1.0,
+        max_val: float = 1.0,
+        inplace: bool = False,
+        min_value: float | None = None,
+        max_value: float | None = None,
+    ) -> None:
         super().__init__(inplace)
+        min_val = min_val if min_value is None else min_value
+        max_val = max_val if max_value is None else max_value
         if max_val <= min_val:
             raise AssertionError(f"max_val {max_val} must be greater than min_val {min_val}")
         self.min_val, self.max_val = min_val, max_val
@@ -235,6 +277,36 @@ class Softsign(Module):
         return activations.softsign(input)
 
 
+class Tanhshrink(Module):
+    """Computes ``input - tanh(input)``."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return activations.tanhshrink(input)
+
+
+class _Shrink(Module):
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__()
+        self.lambd = lambd
+
+    def extra_repr(self) -> str:
+        return str(self.lambd)
+
+
+class Hardshrink(_Shrink):
+    """Replaces by zero the elements that are within ``lambd`` of it."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return activations.hardshrink(input, self.lambd)
+
+
+class Softshrink(_Shrink):
+    """Moves each element towards zero by ``lambd``, but not past it."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return activations.softshrink(input, self.lambd)
+
+
 class _AlongDim(Module):
     def __init__(self, dim: Any = None) -> None:
         super().__init__()
@@ -249,6 +321,22 @@ class Softmax(_AlongDim):
 
     def forward(self, input: Tensor) -> Tensor:
         return functional.softmax(input, self.dim, 5)
+
+
+class Softmin(_AlongDim):
+    """Scales ``exp(-input)`` to sum to one along ``dim``."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.softmin(input, self.dim, 5)
+
+
+class Softmax2d(Module):
+    """Computes the softmax over the channels of each pixel."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in (3, 4):
+            raise ValueError(f"Softmax2d: the input must have 3 or 4 dims, not {input.ndim}")
+        return input.softmax(-3)
 
 
 class LogSoftmax(_AlongDim):

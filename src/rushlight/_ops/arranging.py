@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,10 +13,11 @@ import numpy as np
 
 from rushlight._core import dtypes, errors, shapes
 from rushlight._core.formats import contiguous_format
-from rushlight._core.shapes import Shape, Size, integers, wrap_dim
+from rushlight._core.shapes import Shape, Size, integers, wrap_dim, wrap_dims
 from rushlight._ops import checks, copies, counting, gathering
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor import host
+from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
 
@@ -43,6 +46,39 @@ def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
         parts = [input.narrow(dim, size - moved, moved), input.narrow(dim, 0, size - moved)]
         input = copies.cat(parts, dim)
     return input
+
+
+def _mirrored(name: str, input: Tensor, dim: int) -> Tensor:
+    if input.ndim <= dim:
+        raise RuntimeError(f"{name}: needs at least {dim + 1} dims, got {input.ndim}")
+    return gathering.flip(input, dim)
+
+
+@op()
+def flipud(input: Tensor) -> Tensor:
+    """Reverse the first dim."""
+    return _mirrored("flipud", input, 0)
+
+
+@op()
+def fliplr(input: Tensor) -> Tensor:
+    """Reverse the second dim."""
+    return _mirrored("fliplr", input, 1)
+
+
+@op()
+def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    """Rotate by ``k`` quarter turns, from the first of two dims towards the second."""
+    plane, rank = integers(dims), input.ndim
+    if len(plane) != 2 or rank < 2 or not all(-rank <= each < rank for each in plane):
+        raise RuntimeError(f"rot90: {list(plane)} must name two of the tensor's {rank} dims")
+    (first, second), turns = wrap_dims(plane, rank), operator.index(k) % 4
+    if not turns:
+        return input.clone(memory_format=contiguous_format)
+    if turns == 2:
+        return gathering.flip(input, first, second)
+    flipped = gathering.flip(input, second if turns == 1 else first)
+    return standalone(flipped.transpose(first, second))
 
 
 @op()
@@ -112,6 +148,50 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     )
 
 
+def _check_vector(name: str, tensor: Tensor) -> None:
+    if tensor.ndim != 1:
+        raise RuntimeError(f"{name}: expected a vector, not sizes {list(tensor.shape)}")
+
+
+@op(forms=FUNCTION)
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """Return a row for each way to pick one element of every vector. A lone one stays as it is."""
+    vectors = _tensors("cartesian_prod", tensors)
+    for each in vectors:
+        _check_vector("cartesian_prod", each)
+    if len(vectors) == 1:
+        return vectors[0]
+    return standalone(copies.stack(meshgrid(vectors), -1).flatten(0, -2))
+
+
+@op(forms=FUNCTION)
+def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
+    """Return a row for each choice of ``r`` of a vector's elements, in ``itertools``' order."""
+    _check_vector("combinations", input)
+    if operator.index(r) < 0:
+        raise RuntimeError(f"combinations: r must not be negative, got {r}")
+    if not r:
+        return input.new_empty(0)
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    count = math.comb(len(input) + (r - 1 if with_replacement else 0), r)
+    chosen = itertools.chain.from_iterable(choose(range(len(input)), r))
+    positions = np.fromiter(chosen, np.int64, count * r).reshape(count, r)
+    return gathering.take_at(input, [host.adopt(positions, input.device)], (None,), (count, r))
+
+
+@op(forms=FUNCTION)
+def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
+    """Return a row of the first ``N`` powers of each element, by default with the highest first."""
+    _check_vector("vander", x)
+    count = len(x) if N is None else operator.index(N)
+    if count < 0:
+        raise RuntimeError(f"vander: N must not be negative, got {N}")
+    column = x.to(dtypes.promote_types(x.dtype, dtypes.int64)).unsqueeze(1)
+    factors = [column.new_ones(len(x), min(count, 1)), column.expand(-1, max(count - 1, 0))]
+    powers = copies.cat(factors, 1).cumprod(1)
+    return powers if increasing else gathering.flip(powers, 1)
+
+
 @op(forms=FUNCTION)
 def broadcast_shapes(*sizes: Any) -> Size:
     """Return the shape to which all the given shapes broadcast."""
@@ -146,6 +226,12 @@ def atleast_2d(*tensors: Any) -> Any:
     return _padded("atleast_2d", tensors, 2, lambda shape: (1, 1, *shape)[-2:])
 
 
+@op(forms=FUNCTION)
+def atleast_3d(*tensors: Any) -> Any:
+    """View each tensor of fewer than three dims as rows, with a last dim of size 1."""
+    return _padded("atleast_3d", tensors, 3, lambda shape: (1, 1, *shape, 1)[-3:])
+
+
 def _some(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     if not isinstance(tensors, (list, tuple)):
         raise TypeError(f"{name}: expected a list or tuple of tensors")
@@ -165,6 +251,12 @@ def hstack(tensors: Sequence[Tensor]) -> Tensor:
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join tensors along their first dim, taking a vector as one row."""
     return copies.cat(atleast_2d(_some("vstack", tensors)))
+
+
+@op(forms=FUNCTION)
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join tensors along their third dim, as ``atleast_3d`` sees them."""
+    return copies.cat(atleast_3d(_some("dstack", tensors)), 2)
 
 
 @op(forms=FUNCTION)

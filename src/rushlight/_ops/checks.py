@@ -11,6 +11,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
+from rushlight._ops.table import op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -37,6 +38,25 @@ def _divisor_check(divisor: Array, *, op: str) -> Array:
     return prims.require(
         divisor, divisor != 0, lambda _: RuntimeError(f"{op}: ZeroDivisionError in integers")
     )
+
+
+def _bounds_rule(input: Layout, low: Operand, high: Operand, *, complaint: str) -> Signature:
+    return Signature(input.shape, input.dtype, [input.dtype, dtypes.float64, dtypes.float64])
+
+
+@formula(_bounds_rule)
+def _bounds_check(x: Array, low: Array, high: Array, *, complaint: str) -> Array:
+    wide = prims.cast(x, dtypes.float64)
+    return prims.require(x, (wide >= low) & (wide <= high), lambda _: RuntimeError(complaint))
+
+
+@op(grads={"input": lambda grad: grad})
+def _between(input: Tensor, low: float, high: float, complaint: str) -> Tensor:
+    """Require each element to lie from ``low`` to ``high``, which no NaN does."""
+    return _bounds_check.check(input.detach(), float(low), float(high), complaint=complaint)
+
+
+between = _between
 
 
 def in_range(

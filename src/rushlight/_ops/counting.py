@@ -25,7 +25,7 @@ def contents(name: str, tensor: Tensor) -> np.ndarray:
 
 
 def _no_derivative(grad: Tensor) -> Tensor:
-    raise NotImplementedError("unique and bincount have no derivative")
+    raise NotImplementedError("unique, unique_consecutive and bincount have no derivative")
 
 
 @op(grads={"input": _no_derivative})
@@ -52,6 +52,26 @@ def unique(
         results.append(inverse.reshape(input.shape if dim is None else -1))
     if return_counts:
         results.append(totals)
+    tensors = tuple(host.adopt(each.copy()) for each in results)
+    return tensors if len(tensors) > 1 else tensors[0]
+
+
+@op(grads={"input": _no_derivative})
+def unique_consecutive(
+    input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> Any:
+    """Like ``unique``, but only merge runs of equal neighbours, which keep their order."""
+    if dim is not None and input.size(dim) and not input.numel():
+        raise RuntimeError("unique_consecutive: slices with no elements cannot be compared")
+    array = contents("unique_consecutive", input)
+    items = array.reshape(-1) if dim is None else np.moveaxis(array, dim, 0)
+    is_first = np.ones(len(items), bool)
+    is_first[1:] = (items[1:] != items[:-1]).any(tuple(range(1, items.ndim)))
+    results = [np.moveaxis(items[is_first], 0, dim or 0)]
+    if return_inverse:
+        results.append((is_first.cumsum() - 1).reshape(input.shape if dim is None else -1))
+    if return_counts:
+        results.append(np.diff(np.flatnonzero(is_first), append=len(items)))
     tensors = tuple(host.adopt(each.copy()) for each in results)
     return tensors if len(tensors) > 1 else tensors[0]
 

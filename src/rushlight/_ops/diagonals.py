@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import operator
+from typing import Any
 
-from rushlight._core import dtypes, prims
+import numpy as np
+
+from rushlight._core import devices, dtypes, prims
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
-from rushlight._core.shapes import wrap_dims
-from rushlight._ops.table import METHOD, op
+from rushlight._core.shapes import integers, wrap_dims
+from rushlight._ops import copies, elementwise, factories
+from rushlight._ops.table import FUNCTION, METHOD, op
+from rushlight._tensor import host
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -58,6 +63,62 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     if input.ndim not in (1, 2):
         raise RuntimeError(f"diag: expected a vector or a matrix, not {input.ndim} dims")
     return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone()
+
+
+@op()
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """Return the matrix that has all the elements of ``input`` as a diagonal."""
+    return diag_embed(input.reshape(-1), offset)
+
+
+@op(forms=FUNCTION)
+def block_diag(*tensors: Tensor) -> Tensor:
+    """Return a matrix with the given ones along its diagonal. A vector is one row."""
+    if not all(isinstance(each, Tensor) for each in tensors):
+        raise TypeError("block_diag: expected tensors, one by one")
+    if any(each.ndim > 2 for each in tensors):
+        raise RuntimeError("block_diag: each block must have at most 2 dims")
+    if not tensors:
+        return factories.zeros(1, 0)
+    blocks = [each.view((1, 1, *each.shape)[-2:]) for each in tensors]
+    width, left, bands = sum(block.shape[1] for block in blocks), 0, []
+    for block in blocks:
+        rows, columns = block.shape
+        before, after = block.new_zeros(rows, left), block.new_zeros(rows, width - left - columns)
+        bands.append(copies.cat([before, block, after], 1))
+        left += columns
+    return copies.cat(bands)
+
+
+def _triangle_indices(name: str, row: int, col: int, offset: int, options: Any) -> Tensor:
+    rows, columns, offset = integers((row, col, offset))
+    if min(rows, columns) < 0:
+        raise RuntimeError(f"{name}: sizes must not be negative, got {rows} and {columns}")
+
+    def make(dtype: dtypes.dtype, device: devices.device) -> Tensor:
+        elementwise.check_kind(name, dtype, (dtypes.INTEGER,))
+        each_row = np.arange(rows)
+        diagonal = each_row + min(max(offset, -rows - 1), columns)
+        lower = name == "tril_indices"
+        starts = 0 if lower else diagonal.clip(0, columns)
+        lengths = (diagonal + 1).clip(0, columns) if lower else columns - starts
+        skipped = lengths.cumsum() - lengths - starts
+        pairs = [each_row.repeat(lengths), np.arange(lengths.sum()) - skipped.repeat(lengths)]
+        return host.adopt(np.array(pairs, dtype._numpy), device)
+
+    return factories.build(make, dtypes.int64, **options)
+
+
+@op(forms=FUNCTION)
+def tril_indices(row: int, col: int, offset: int = 0, **options: Any) -> Tensor:
+    """Return the rows, and below them the columns, of the elements that ``tril`` keeps."""
+    return _triangle_indices("tril_indices", row, col, offset, options)
+
+
+@op(forms=FUNCTION)
+def triu_indices(row: int, col: int, offset: int = 0, **options: Any) -> Tensor:
+    """Return the rows, and below them the columns, of the elements that ``triu`` keeps."""
+    return _triangle_indices("triu_indices", row, col, offset, options)
 
 
 @op()

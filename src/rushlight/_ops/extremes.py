@@ -15,6 +15,7 @@ from rushlight._tensor.tensor import Tensor
 
 for _name in ("max", "min"):
     results.result_type(_name)
+_Bounds = results.result_type("aminmax", "min max")
 
 
 def _ordered(name: str, input: Tensor) -> dtypes.dtype:
@@ -47,6 +48,13 @@ def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return the smallest element, or NaN if there is one."""
     return _amin(input, dim, keepdim, _ordered("amin", input))
+
+
+@op()
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> results.Result:
+    """Return the smallest element and the largest."""
+    dim = None if dim is None else operator.index(dim)
+    return _Bounds((amin(input, dim, keepdim), amax(input, dim, keepdim)))
 
 
 def _first_position(x: Array, extreme: Array, dims: Shape) -> Array:

@@ -115,6 +115,22 @@ def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Any) ->
 
 
 @op(forms=FUNCTION)
+def empty_permuted(size: Sequence[int], physical_layout: Sequence[int], **options: Any) -> Tensor:
+    """Like ``empty``, with the dims lying in memory in the given order, outermost first."""
+    shape, order = integers(size), integers(physical_layout)
+    if sorted(order) != list(range(len(shape))):
+        raise RuntimeError(f"empty_permuted: {list(order)} is not an order of {len(shape)} dims")
+    steps = shapes.contiguous_strides([shape[dim] for dim in order])
+    return empty_strided(shape, [steps[at] for at in shapes.inverse(order)], **options)
+
+
+@op(forms=FUNCTION)
+def scalar_tensor(s: Number, **options: Any) -> Tensor:
+    """Return a 0-d tensor, of the default dtype whatever the type of the number."""
+    return _filled((), elementwise.as_number("scalar_tensor", s), None, options)
+
+
+@op(forms=FUNCTION)
 def full_like(
     input: Tensor,
     fill_value: Number,
@@ -159,14 +175,18 @@ def _numbers(name: str, *values: Any) -> list[Any]:
     return [elementwise.as_number(name, x.item() if isinstance(x, Tensor) else x) for x in values]
 
 
+def _check_steps(name: str, start: float, end: float, step: float) -> None:
+    if not (math.isfinite(start) and math.isfinite(end) and step and (end - start) * step >= 0):
+        raise RuntimeError(f"{name}: step {step} does not lead from {start} to {end}")
+
+
 @op(forms=FUNCTION)
 def arange(start: Any = None, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
     """Return the numbers from ``start`` up to, but not including, ``end``."""
     if start is None or end is None:
         start, end = 0, start if end is None else end
     start, end, step = _numbers("arange", start, end, step)
-    if not (math.isfinite(start) and math.isfinite(end) and step and (end - start) * step >= 0):
-        raise RuntimeError(f"arange: step {step} does not lead from {start} to {end}")
+    _check_steps("arange", start, end, step)
     whole = not any(isinstance(each, float) for each in (start, end, step))
 
     def make(dtype: dtypes.dtype, device: devices.device) -> Tensor:
@@ -184,6 +204,23 @@ def _arange_length(start: Any, end: Any, step: Any, in_integers: bool) -> int:
     if not int(step):
         raise ValueError(f"arange: step {step} is zero as an integer")
     return -((int(start) - int(end)) // int(step))
+
+
+@op(forms=FUNCTION)
+def range__(start: Any, end: Any, step: Any = 1, **options: Any) -> Tensor:
+    """Like ``arange``, but ``end`` is included, and the dtype is the default one."""
+    start, end, step = _numbers("range", start, end, step)
+    _check_steps("range", start, end, step)
+
+    def make(dtype: dtypes.dtype, device: devices.device) -> Tensor:
+        elementwise.check_kind("range", dtype, elementwise.REALS.accepts)
+        via = dtypes.float64 if dtype.is_floating_point else dtypes.int64
+        first, last, gap = (x if via is dtypes.float64 else int(x) for x in (start, end, step))
+        _check_steps("range", first, last, gap)
+        length = int(min((last - first) / gap, 2.0**63)) + 1
+        return _arange(first, gap, shape=(length,), dtype=dtype, device=device, via=via)
+
+    return build(make, **options)
 
 
 @formula(factory_rule, takes_shape=True)
@@ -212,6 +249,23 @@ def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     return build(make, dtypes.of_number(complex if is_complex else float), **options)
 
 
+@op(forms=FUNCTION)
+def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
+    """Return ``base`` to the power of each of ``linspace(start, end, steps)``."""
+    start, end, base = _numbers("logspace", start, end, base)
+    is_complex = isinstance(start + end, complex)
+
+    def make(dtype: dtypes.dtype, device: devices.device) -> Tensor:
+        elementwise.check_kind("logspace", dtype, elementwise.NUMBERS.accepts)
+        if is_complex and not dtype.is_complex:
+            raise RuntimeError(f"logspace: complex ends do not fit {dtype}")
+        ends = (math.trunc(start), math.trunc(end)) if dtype._kind < dtypes.FLOAT else (start, end)
+        via = dtypes.complex128 if dtype.is_complex else dtypes.float64
+        return (base ** linspace(*ends, steps, dtype=via, device=device)).to(dtype)
+
+    return build(make, dtypes.of_number(complex if is_complex else float), **options)
+
+
 @formula(factory_rule, takes_shape=True)
 def _eye(offset: Array, *, shape: Shape) -> Array:
     return prims.iota(offset, shape, 0) + offset == prims.iota(offset, shape, 1)
@@ -232,6 +286,7 @@ def tensor(data: Any, **options: Any) -> Tensor:
     """Return a copy of a number, nested sequences, an array or a tensor."""
     if isinstance(data, Tensor):
         source = data.detach()
+        options["device"] = options.get("device") or devices.chosen_default()
         return build(
             lambda dtype, device: source.to(device, dtype, copy=True), **like(data, options)
         )
@@ -251,6 +306,7 @@ def from_numpy(array: np.ndarray) -> Tensor:
 @op(forms=FUNCTION)
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """Return ``data`` as a tensor, sharing its memory and history where that is possible."""
+    device = devices.chosen_default() if device is None else device
     if isinstance(data, np.ndarray) and (dtype is None or data.dtype.name in dtypes.BY_NAME):
         data = host.share(data)
     if isinstance(data, Tensor):
@@ -272,8 +328,11 @@ def _construct(cls: type[Tensor], *args: Any, device: Any = None) -> Tensor:
 
 
 def legacy(dtype: dtypes.dtype, args: tuple[Any, ...], device: Any) -> Tensor:
+    device = devices.parse(device, devices.CPU)  # These ignore the default device.
     if len(args) == 1 and isinstance(args[0], Tensor):
         return args[0][...]
+    if len(args) == 1 and hasattr(args[0], "untyped"):  # A storage.
+        return empty(0, dtype=dtype, device=args[0].device).set_(args[0])
     if len(args) == 1 and not isinstance(args[0], (int, np.integer, shapes.Size)):
         if not hasattr(args[0], "__len__"):
             raise TypeError(f"expected sizes or a sequence of data, not {type(args[0]).__name__}")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from rushlight._core import dtypes, formats, prims, shapes
@@ -31,8 +33,8 @@ def _scatter_rule(input: Layout, values: Layout, *indices: Layout, **options: An
 
 
 @formula(_scatter_rule, widens=False)
-def _scatter(input: Array, values: Array, *indices: Array, axes: Axes, accumulate: bool) -> Array:
-    return prims.scatter(input, axes, values, "add" if accumulate else None, *indices)
+def _scatter(input: Array, values: Array, *indices: Array, axes: Axes, combine: Any) -> Array:
+    return prims.scatter(input, axes, values, combine, *indices)
 
 
 def _added_back(grad: Tensor, input_shape: Shape, indices: list[Tensor], axes: Axes) -> Tensor:
@@ -72,11 +74,17 @@ def _not_overwritten(grad: Tensor, indices: Any, axes: Axes, values_shape: Shape
 def _put(input: Tensor, indices: list[Tensor], axes: Axes, values: Tensor, add: bool) -> Tensor:
     if not values._layout.numel:
         return input.clone()
-    return _scatter(input, values, *indices, axes=axes, accumulate=add)
+    return _scatter(input, values, *indices, axes=axes, combine="add" if add else None)
 
 
 # The differentiable forms of prims.gather and prims.scatter. Indices must be checked already.
 take_at, put_at = _take, _put
+scatter_formula = _scatter
+
+# How values meet what is at their positions, given (input, indices, axes, values).
+Put = Callable[[Tensor, list[Tensor], Axes, Tensor], Tensor]
+_overwrite: Put = functools.partial(_put, add=False)
+_accumulate: Put = functools.partial(_put, add=True)
 
 
 def _check_index_type(name: str, index: Tensor) -> None:
@@ -119,9 +127,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
     return result if index.ndim else standalone(result.squeeze(0))
 
 
-def _scatter_along(
-    name: str, input: Tensor, dim: int, index: Tensor, src: Any, add: bool
-) -> Tensor:
+def scatter_along(name: str, input: Tensor, dim: int, index: Tensor, src: Any, put: Put) -> Tensor:
     dim, target = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
     if not index.numel():
         return input.clone()
@@ -135,7 +141,7 @@ def _scatter_along(
         raise RuntimeError(f"{name}: index {list(index.shape)} does not fit src {list(src.shape)}")
     if src.shape != places.shape:
         src = src[tuple(map(slice, places.shape))]
-    result = _put(target, [places], axes, src, add)
+    result = put(target, [places], axes, src)
     return result if input.ndim else standalone(result.squeeze(0))
 
 
@@ -150,17 +156,19 @@ def scatter(
     reduce: str | None = None,
 ) -> Tensor:
     """Put each element of ``src`` where ``gather`` would have picked it from."""
+    src = value if src is None else src
     if reduce == "multiply":
-        raise NotImplementedError("scatter: reduce='multiply' is not supported")
+        factors = src if isinstance(src, Tensor) else input.new_full((), src).expand(index.shape)
+        return input.scatter_reduce(dim, index, factors, "prod")
     if reduce not in (None, "add"):
         raise RuntimeError(f"scatter: reduce must be 'add' or 'multiply', not {reduce!r}")
-    return _scatter_along("scatter", input, dim, index, value if src is None else src, bool(reduce))
+    return scatter_along("scatter", input, dim, index, src, _accumulate if reduce else _overwrite)
 
 
 @op(inplace=True)
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Like ``scatter``, but adds, so that repeated positions accumulate."""
-    return _scatter_along("scatter_add", input, dim, index, src, True)
+    return scatter_along("scatter_add", input, dim, index, src, _accumulate)
 
 
 def _slice_index(
@@ -186,20 +194,17 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return result if input.ndim else standalone(result.view(()))
 
 
-def _put_slices(
-    name: str, input: Tensor, dim: int, index: Tensor, source: Any, add: bool
-) -> Tensor:
+def put_slices(name: str, input: Tensor, dim: int, index: Tensor, source: Any, put: Put) -> Tensor:
     dim, target = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
-    places, axes, shape = _slice_index(
-        name, target, dim, index, RuntimeError if add else IndexError
-    )
+    error = RuntimeError if put is _accumulate else IndexError  # As in PyTorch.
+    places, axes, shape = _slice_index(name, target, dim, index, error)
     source = _one_or_more_dims(source)
     if (source.shape, source.dtype) != (shape, input.dtype):
         raise RuntimeError(
             f"{name}: the source must be {input.dtype} {list(shape)}, "
             f"not {source.dtype} {list(source.shape)}"
         )
-    result = _put(target, [places], axes, source, add)
+    result = put(target, [places], axes, source)
     return result if input.ndim else standalone(result.view(()))
 
 
@@ -210,7 +215,7 @@ def index_add(
     """Add the slices of ``alpha * source`` to the slices along ``dim`` that ``index`` names."""
     if alpha is not None:
         source = (source * elementwise.as_number("index_add", alpha)).to(source.dtype)
-    return _put_slices("index_add", input, dim, index, source, True)
+    return put_slices("index_add", input, dim, index, source, _accumulate)
 
 
 @op(inplace=True)
@@ -218,7 +223,7 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
     """Replace the slices along ``dim`` that ``index`` names by those of ``source``."""
     if source.ndim == input.ndim > 0 and source.size(dim) != index.numel():
         raise IndexError(f"index_copy: {index.numel()} indices, but {source.size(dim)} slices")
-    return _put_slices("index_copy", input, dim, index, source, False)
+    return put_slices("index_copy", input, dim, index, source, _overwrite)
 
 
 @op(inplace=True)

@@ -243,3 +243,9 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
         raise RuntimeError(f"masked_select: the mask must be bool, not {mask.dtype}")
     shape = shapes.broadcast(input.shape, mask.shape) or (1,)
     return input.expand(shape)[mask.expand(shape)]
+
+
+@op()
+def argwhere(input: Tensor) -> Tensor:
+    """Return a row of coordinates for each element that is not zero."""
+    return _nonzero(input)

@@ -84,7 +84,7 @@ def accumulating_dtype(input: Tensor, dtype: Any) -> dtypes.dtype:
     return dtypes.parse(dtype, own if own._kind >= dtypes.FLOAT else dtypes.int64)
 
 
-def _inexact(name: str, input: Tensor, dtype: Any = None) -> dtypes.dtype:
+def inexact_dtype(name: str, input: Tensor, dtype: Any = None) -> dtypes.dtype:
     found = dtypes.parse(dtype, input._layout.dtype)
     if found._kind < dtypes.FLOAT:
         raise RuntimeError(f"{name}: needs a floating point or complex dtype, not {found}")
@@ -130,7 +130,7 @@ def _mean(x: Array, *, dims: Shape) -> Array:
 )
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """Return the average."""
-    return _mean(input, dim, keepdim, _inexact("mean", input, dtype))
+    return _mean(input, dim, keepdim, inexact_dtype("mean", input, dtype))
 
 
 @reduction()
@@ -217,7 +217,7 @@ def _var_grad(grad: Tensor, input: Tensor, dim: Any, freedom: float) -> Tensor:
 
 @op(grads={"input": _var_grad})
 def _variance(input: Tensor, dim: Dims, keepdim: bool, freedom: float) -> Tensor:
-    return _var(input, dim, keepdim, _inexact("var", input), freedom)
+    return _var(input, dim, keepdim, inexact_dtype("var", input), freedom)
 
 
 @op()
@@ -295,7 +295,7 @@ def norm(
     input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: Any = None
 ) -> Tensor:
     """Return the vector ``p``-norm; ``"fro"`` is 2."""
-    input = input.to(_inexact("norm", input, dtype))
+    input = input.to(inexact_dtype("norm", input, dtype))
     if p in ("fro", None, 2):
         return _euclidean(input, dim, keepdim)
     if isinstance(p, str):

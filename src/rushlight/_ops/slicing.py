@@ -126,7 +126,7 @@ def _split_layouts(layout: Layout, lengths: Shape, dim: int) -> list[Layout]:
     return parts
 
 
-@op(aliases=["split_with_sizes"])
+@op()
 def split(
     input: Tensor, split_size_or_sections: Any = None, dim: int = 0, *, split_size: Any = None
 ) -> tuple[Tensor, ...]:
@@ -141,6 +141,12 @@ def split(
         raise RuntimeError(f"split: a dim of size {size} cannot be cut into parts of {length}")
     whole, rest = divmod(size, length or 1)
     return _split(input, (length,) * whole + (rest,) * (rest > 0 or not whole), dim)
+
+
+@op()
+def split_with_sizes(input: Tensor, split_sizes: Any, dim: int = 0) -> tuple[Tensor, ...]:
+    """Cut along ``dim`` into parts of the given lengths."""
+    return _split(input, integers(split_sizes), _existing_dim("split_with_sizes", input, dim))
 
 
 @op()

@@ -21,7 +21,7 @@ from rushlight._ops.table import op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
-for _name in ("kthvalue", "median", "sort", "topk"):
+for _name in ("kthvalue", "median", "mode", "nanmedian", "sort", "topk"):
     result_type(_name)
 
 
@@ -159,18 +159,50 @@ def _shared_by_equals(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
 
 
 @op(grads={"input": _shared_by_equals})
-def _median(input: Tensor) -> Tensor:
+def _median(input: Tensor, along_dim: Any) -> Tensor:
     if not input.numel():
         return input.new_full((), math.nan, dtype=dtypes.float32).to(input.dtype)
-    return median(input.reshape(-1), 0).values
+    return along_dim(input.reshape(-1), 0).values
 
 
 @op()
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """Return the middle element, the lower of two, or NaN if there is one; with ``dim``, where."""
     if dim is None:
-        return _median(input)
+        return _median(input, median)
     dim, size = _dim_with_elements("median", input, dim)
     has_nan, first_nan = input.isnan().max(dim, keepdim=True)
     middle = _kth_position(input, (size + 1) // 2, dim)
     return _one_of("median", input, dim, first_nan.where(has_nan, middle), keepdim)
+
+
+@op()
+def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """Like ``median``, with NaNs left out unless there is nothing else."""
+    if dim is None:
+        return _median(input, nanmedian)
+    dim, _ = _dim_with_elements("nanmedian", input, dim)
+    rank = ((~input.isnan()).sum(dim, keepdim=True) - 1).clamp_min(0) // 2
+    middle = _picked("nanmedian", argsort(input, dim), dim, rank).values
+    return _one_of("nanmedian", input, dim, middle, keepdim)
+
+
+@formula(_positions_rule, lowered=False)
+def _mode(x: Array, *, dim: int, count: int, descending: bool) -> Array:
+    """Return where the first of the longest runs in each sorted row ends."""
+    rows = x.swapaxes(dim, -1)
+    order = _ranks(rows, descending).argsort(-1, kind="stable")
+    rows, places = np.take_along_axis(rows, order, -1), np.arange(rows.shape[-1])
+    starts = np.maximum.accumulate(np.where(rows != np.roll(rows, 1, -1), places, 0), -1)
+    ends = (places - starts).argmax(-1, keepdims=True)
+    return np.take_along_axis(order, ends, -1).swapaxes(dim, -1)
+
+
+@op()
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Result:
+    """Return the smallest of the most frequent elements along ``dim``, and where it last occurs."""
+    dim, size = _dim_and_size("mode", input, dim)
+    if not size:
+        raise IndexError("mode: cannot reduce a dim of size zero")
+    last = _mode(input, dim=dim, count=1, descending=False) if input.ndim else argsort(input)
+    return _one_of("mode", input, dim, last, keepdim)

@@ -10,7 +10,7 @@ from rushlight._core import formats, shapes
 from rushlight._core.layout import Layout, strided
 from rushlight._core.shapes import integers, wrap_dim
 from rushlight._ops import views
-from rushlight._ops.table import METHOD, method, op
+from rushlight._ops.table import METHOD, functions, method, op
 from rushlight._tensor import strided_grads, tape, writes
 from rushlight._tensor.tape import view_of
 from rushlight._tensor.tensor import Tensor, requires_grad
@@ -92,7 +92,32 @@ def resize_(
     return input
 
 
-def _in_place_view(function: Any) -> None:
+@op()
+def resize_as_(
+    input: Tensor, the_template: Tensor, *, memory_format: formats.memory_format | None = None
+) -> Tensor:
+    """Like ``resize_``, to the shape of another tensor."""
+    if memory_format is not formats.preserve_format:
+        return resize_(input, the_template.shape, memory_format=memory_format)
+    resize_(input, the_template.shape, memory_format=formats.contiguous_format)
+    strides = formats.strides_for(memory_format, the_template._layout)
+    input._layout = input._layout.restride(input.shape, strides)
+    return input
+
+
+@op(forms=METHOD)
+def resize(input: Tensor, *sizes: Any) -> Tensor:
+    """An old name for ``reshape``."""
+    return views.reshape(input, *sizes)
+
+
+@op(forms=METHOD)
+def resize_as(input: Tensor, tensor: Tensor) -> Tensor:
+    """An old name for ``reshape_as``."""
+    return views.reshape_as(input, tensor)
+
+
+def _in_place_view(function: Any) -> Any:
     def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if tape.mode.enabled and self._tracked and self._grad_fn is None:
             raise RuntimeError("a leaf Variable that requires grad cannot change shape in-place")
@@ -105,8 +130,10 @@ def _in_place_view(function: Any) -> None:
 
     in_place.__name__ = function.__name__ + "_"
     in_place.__doc__ = f"Apply ``{function.__name__}`` to this tensor's own layout."
-    method(in_place)
+    return method(in_place)
 
 
-for _function in (views.squeeze, views.unsqueeze, views.transpose, views.t, as_strided):
+for _function in (views.squeeze, views.unsqueeze, views.transpose, views.t, views.swapaxes):
     _in_place_view(_function)
+Tensor.swapdims_ = vars(Tensor)["transpose_"]  # type: ignore[attr-defined]
+functions["as_strided_"] = _in_place_view(as_strided)

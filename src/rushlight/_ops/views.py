@@ -164,10 +164,16 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     return _permuted(input, _wrap_dims(order, len(order)))
 
 
-@op(aliases=["swapaxes", "swapdims"])
+@op(aliases=["swapdims"])
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two dims."""
     return _permuted(input, _swap(input._layout.rank, operator.index(dim0), operator.index(dim1)))
+
+
+@op()
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """Like ``transpose``, with NumPy's names."""
+    return transpose(input, axis0, axis1)
 
 
 @memoized
@@ -196,6 +202,26 @@ def mT(self: Tensor) -> Tensor:
     if self.ndim == 1:
         raise RuntimeError("mT needs a matrix or a batch of matrices, not a vector")
     return transpose(self, -2 if self.ndim else 0, -1)
+
+
+@op()
+def adjoint(input: Tensor) -> Tensor:
+    """Return the conjugate transpose of each matrix: a view if it is real, and else a copy."""
+    return input.mT.conj()
+
+
+@attribute
+def mH(self: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix."""
+    return adjoint(self)
+
+
+@attribute
+def H(self: Tensor) -> Tensor:
+    """The conjugate transpose of this matrix."""
+    if self.ndim not in (0, 2):
+        raise RuntimeError(f"H needs a matrix, not {self.ndim} dims; for a batch, use mH")
+    return adjoint(self)
 
 
 @op(aliases=["moveaxis"])

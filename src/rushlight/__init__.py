@@ -9,7 +9,7 @@ from math import e, inf, nan, pi
 from rushlight import _surface, autograd, lazy, return_types
 from rushlight._backends.threads import get_num_threads, set_num_threads
 from rushlight._core import dtypes as _dtypes
-from rushlight._core.devices import device
+from rushlight._core.devices import device, get_default_device, set_default_device
 from rushlight._core.dtypes import (
     bfloat16,
     can_cast,
@@ -40,10 +40,15 @@ from rushlight._core.formats import (
     strided,
 )
 from rushlight._core.shapes import Size
+from rushlight._ops import foreach as _foreach
 from rushlight._ops import legacy as _legacy
+from rushlight._ops import storages as _storages
 from rushlight._ops import table as _table
+from rushlight._ops.dlpack import from_dlpack, to_dlpack
 from rushlight._ops.generators import Generator, default_generator
+from rushlight._ops.legacy import set_default_tensor_type, typename
 from rushlight._ops.pickling import _rebuild_tensor_v1
+from rushlight._ops.storages import TypedStorage, UntypedStorage, from_file
 from rushlight._tensor.tensor import Tensor
 from rushlight._version import VERSION as _VERSION
 from rushlight.autograd.grad_mode import (
@@ -64,6 +69,11 @@ _lazy = lazy  # PyTorch's name for it.
 globals().update(
     _table.functions,
     **_legacy.TYPES,
+    **_foreach.FUNCTIONS,
+    **_storages.TYPES,
+    **_dtypes.UNSUPPORTED,
+    Storage=_storages.TYPES["FloatStorage"],
+    chalf=_dtypes.UNSUPPORTED["complex32"],
     bool=_dtypes.bool_,
     short=int16,
     int=int32,

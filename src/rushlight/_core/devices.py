@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from typing import Any
 
 # Scripts name devices that they never use, so naming one is no error; putting a tensor there is.
@@ -47,15 +48,50 @@ class device:
     def __reduce__(self) -> tuple[Any, ...]:
         return device, (str(self),)
 
+    def __enter__(self) -> device:
+        """Make this the device of tensors made in the block, on this thread."""
+        _defaults.stack.append(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _defaults.stack.pop()
+
 
 CPU = device("cpu")
 META = device("meta")
 
 
-def parse(value: str | int | device | None, default: device = CPU) -> device:
+class _Defaults(threading.local):
+    def __init__(self) -> None:
+        # What set_default_device chose, and then each ``with device`` block that is open.
+        self.stack: list[device | None] = [None]
+
+
+_defaults = _Defaults()
+
+
+def chosen_default() -> device | None:
+    """Return the device that this thread has asked new tensors to be on, if it has."""
+    return _defaults.stack[-1]
+
+
+def get_default_device() -> device:
+    """Return the device of new tensors for which none is named."""
+    return chosen_default() or CPU
+
+
+def set_default_device(device: Any) -> None:
+    """Set, for this thread, the device of new tensors for which none is named."""
+    _defaults.stack[0] = None if device is None else type(CPU)(device)
+
+
+def parse(value: str | int | device | None, default: device | None = None) -> device:
     """Return the one instance of the usable device that a ``device=`` argument names."""
     if value is None:
-        return default
+        if default is not None:
+            return default
+        if (value := _defaults.stack[-1]) is None:
+            return CPU
     named = value if isinstance(value, device) else device(value)
     if named.type == "cpu":
         return CPU

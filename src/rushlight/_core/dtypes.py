@@ -67,6 +67,37 @@ BY_NAME = {value._name: value for value in list(globals().values()) if isinstanc
 _default = float32
 
 
+class _Unsupported(dtype):
+    """A type that libraries name as they load. No tensor can have it."""
+
+    def __init__(self, name: str, itemsize: int) -> None:
+        self._name = name
+        self.itemsize = itemsize
+        self.is_floating_point = name.startswith("float")
+        self.is_complex = name.startswith("complex")
+        self.is_signed = not name.startswith("uint") and name != "float8_e8m0fnu"
+
+    def refuse(self) -> Any:
+        raise NotImplementedError(
+            f"the dtype {self} is not supported; the supported types are {', '.join(BY_NAME)}"
+        )
+
+    _kind = _numpy = property(refuse)  # type: ignore[assignment]
+
+
+UNSUPPORTED = {
+    name: _Unsupported(name, itemsize)
+    for itemsize, names in (
+        (1, "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu"),
+        (1, "float4_e2m1fn_x2"),
+        (2, "uint16"),
+        (4, "uint32 complex32"),
+        (8, "uint64"),
+    )
+    for name in names.split()
+}
+
+
 def get_default_dtype() -> dtype:
     """Return the type that Python floats and floating factories get."""
     return _default
@@ -75,7 +106,7 @@ def get_default_dtype() -> dtype:
 def set_default_dtype(d: dtype) -> None:
     """Set the type that Python floats and floating factories get."""
     global _default
-    if not isinstance(d, dtype) or not d.is_floating_point:
+    if type(d) is not dtype or not d.is_floating_point:
         raise TypeError(f"set_default_dtype: the default must be a floating dtype, not {d!r}")
     _default = d
     memo.forget_all()
@@ -92,8 +123,10 @@ def parse(value: object, default: dtype) -> dtype:
     """Return the dtype that a ``dtype=`` argument names."""
     if value is None:
         return default
-    if isinstance(value, dtype):
+    if type(value) is dtype:
         return value
+    if isinstance(value, _Unsupported):
+        value.refuse()
     for number_type, meaning in (
         (float, float64),
         (int, int64),

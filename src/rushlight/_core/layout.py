@@ -43,7 +43,7 @@ class Layout:
             raise RuntimeError(f"a tensor cannot have a negative size, got {list(shape)}")
         if len(shape) > _MAX_RANK:
             raise RuntimeError(f"a tensor can have at most {_MAX_RANK} dims, got {len(shape)}")
-        self.device, self.dtype = device, dtype
+        self.device, self.dtype = device, dtypes.parse(dtype, dtype)  # Refuses those we lack.
         self.shape, self.strides, self.offset = shape, strides, offset
         self.size = Size(shape)
         self.rank = len(shape)

@@ -6,6 +6,7 @@ A stray reference only makes the runtime store or copy something that it need no
 from __future__ import annotations
 
 import gc
+import mmap
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +38,9 @@ def is_private(chain: list[Any]) -> bool:
 
 
 def _owns_memory(link: object) -> bool:
-    return link.flags.owndata if isinstance(link, np.ndarray) else type(link) in (bytes, bytearray)
+    if isinstance(link, np.ndarray):
+        return link.flags.owndata or type(link.base) is PrivateMap
+    return type(link) in (bytes, bytearray)
 
 
 def _extend(chain: list[Any]) -> bool:
@@ -50,6 +53,10 @@ def _extend(chain: list[Any]) -> bool:
     else:
         return False
     return True
+
+
+class PrivateMap(mmap.mmap):
+    """A map of our own, whose writes never reach the file. No two arrays write the same bytes."""
 
 
 class Span:

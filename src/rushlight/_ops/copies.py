@@ -14,9 +14,10 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dim
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTION, METHOD, method, op
-from rushlight._runtime import recording
+from rushlight._runtime import barrier, recording
 from rushlight._tensor import tape, writes
 from rushlight._tensor.formulas import Signature, formula
+from rushlight._tensor.storage import MAPPED
 from rushlight._tensor.tensor import Number, Tensor, on_value
 
 
@@ -34,6 +35,10 @@ def _to_copy(input: Array) -> Array:
 @op(grads={"input": lambda grad: grad}, history="ToCopy")
 def _copy(input: Tensor, dtype: dtypes.dtype, order: formats.memory_format) -> Tensor:
     layout, storage = input._layout, input._storage
+    if storage.sharing and not storage.is_shared() and storage.sharing == MAPPED:
+        copy = _to_copy(input, dtype=dtype, order=order)
+        barrier.realize(copy._storage.value)
+        return copy
     keeps_order = order is preserve_format or (order is contiguous_format and layout.contiguous)
     whole = layout.nbytes == storage.value.layout.nbytes and layout.numel and layout.dense
     if (

@@ -9,7 +9,7 @@ from rushlight._ops import factories
 from rushlight._ops.table import method
 from rushlight._tensor.tensor import Tensor
 
-_NAMES = {
+NAMES = {
     dtypes.bool_: "BoolTensor",
     dtypes.uint8: "ByteTensor",
     dtypes.int8: "CharTensor",
@@ -23,7 +23,7 @@ _NAMES = {
     dtypes.complex64: "ComplexFloatTensor",
     dtypes.complex128: "ComplexDoubleTensor",
 }
-_BY_NAME = {f"torch.{name}": dtype for dtype, name in _NAMES.items()}
+_BY_NAME = {f"torch.{name}": dtype for dtype, name in NAMES.items()}
 
 
 def _construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: Any) -> Tensor:
@@ -33,21 +33,25 @@ def _construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: Any) -> Tenso
 
 
 class TensorType(type):
-    """A class that makes plain CPU tensors of one dtype, and counts them as its instances."""
+    """A class that makes plain tensors of one dtype, and counts them as its instances."""
 
     dtype: dtypes.dtype
     is_cuda = is_sparse = False
 
     def __call__(cls, *args: Any, device: Any = None) -> Tensor:
+        if cls.is_cuda:
+            raise TypeError(f"cuda.{cls.__name__} is not available: there is no CUDA device")
         return _construct(cls.dtype, args, device)
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.is_cpu
+        if not isinstance(instance, Tensor) or instance.dtype is not cls.dtype:
+            return False
+        return instance.is_cuda if cls.is_cuda else instance.is_cpu
 
 
 TYPES = {
     name: TensorType(name, (), {"dtype": dtype, "__module__": "rushlight"})
-    for dtype, name in _NAMES.items()
+    for dtype, name in NAMES.items()
     if not dtype.is_complex
 }
 
@@ -61,11 +65,11 @@ def new(self: Tensor, *args: Any, device: Any = None) -> Tensor:
 def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """Convert to a dtype or to a type such as ``LongTensor``; with none, name this tensor's."""
     if dtype is None:
-        return f"torch.{'' if self.is_cpu else f'{self.device.type}.'}{_NAMES[self.dtype]}"
+        return f"torch.{'' if self.is_cpu else f'{self.device.type}.'}{NAMES[self.dtype]}"
     if dtype is Tensor or dtype == "torch.Tensor":
         return self.to("cpu", dtypes.get_default_dtype())
     if isinstance(dtype, TensorType):
-        return self.to("cpu", dtype.dtype)
+        return self.to("cuda" if dtype.is_cuda else "cpu", dtype.dtype)
     if isinstance(dtype, str):
         if dtype not in _BY_NAME:
             raise ValueError(f"type: {dtype!r} is not among {', '.join(_BY_NAME)}")
@@ -75,3 +79,22 @@ def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
 
 _type.__name__ = _type.__qualname__ = "type"
 method(_type)
+
+
+def set_default_tensor_type(t: Any) -> None:
+    """Set the default dtype by a type such as ``DoubleTensor``, or by its name."""
+    dtype = _BY_NAME.get(t) if isinstance(t, str) else getattr(t, "dtype", None)
+    if not isinstance(dtype, dtypes.dtype) or getattr(t, "is_cuda", False):
+        raise TypeError(f"set_default_tensor_type: {t!r} is not a type of CPU tensors")
+    dtypes.set_default_dtype(dtype)
+
+
+def typename(obj: Any, /) -> str:
+    """Return a tensor's type, such as "torch.FloatTensor", or the full name of anything else's."""
+    if isinstance(obj, Tensor):
+        return obj.type()
+    named = obj if hasattr(obj, "__qualname__") else type(obj)
+    package, dot, rest = (getattr(named, "__module__", None) or "builtins").partition(".")
+    if package == "builtins":
+        return named.__qualname__
+    return f"{'torch' if package == 'rushlight' else package}{dot}{rest}.{named.__qualname__}"

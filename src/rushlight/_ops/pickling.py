@@ -12,7 +12,8 @@ from rushlight._core.graph import Value
 from rushlight._core.layout import Layout, packed, strided
 from rushlight._ops.table import method
 from rushlight._runtime import recording
-from rushlight._tensor.storage import Storage
+from rushlight._tensor import mapping
+from rushlight._tensor.storage import MAPPED, Storage
 from rushlight._tensor.tensor import Tensor, detached, on_storage, requires_grad
 
 
@@ -54,7 +55,7 @@ def is_internal(name: str) -> bool:
 
 def _rebuild_tensor_v1(
     cls: type[Tensor],
-    contents: bytes | int,
+    contents: bytes | int | Storage,
     dtype_name: str,
     shape: tuple[int, ...],
     strides: tuple[int, ...],
@@ -63,10 +64,13 @@ def _rebuild_tensor_v1(
 ) -> Tensor:
     """Stored pickles call this as ``rushlight._rebuild_tensor_v1``, so it must never change.
 
-    ``contents`` is the whole storage, or on the meta device its size in bytes.
+    ``contents`` is the whole storage, or on the meta device its size in bytes. Between
+    processes it may be a storage in shared memory.
     """
     dtype = dtypes.BY_NAME[dtype_name]
-    if isinstance(contents, int):
+    if isinstance(contents, Storage):
+        storage = contents
+    elif isinstance(contents, int):
         storage = meta_storage(dtype, contents // dtype.itemsize)
     else:
         elements = np.frombuffer(contents, dtype._numpy, len(contents) // dtype.itemsize)
@@ -79,10 +83,37 @@ def _rebuild_tensor_v1(
 _rebuild_tensor_v1.__module__ = "rushlight"
 
 
+class SharedContents:
+    """A storage in shared memory. It pickles as bytes, but ``multiprocessing`` passes it on."""
+
+    def __init__(self, storage: Storage) -> None:
+        from multiprocessing.reduction import ForkingPickler
+
+        ForkingPickler.register(SharedContents, SharedContents.by_descriptor)
+        self._storage = storage
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bytes, (raw_bytes(self._storage).tobytes(),)
+
+    def by_descriptor(self) -> tuple[Any, ...]:
+        from multiprocessing.reduction import DupFd
+
+        whole, file = self._storage.value.layout, mapping.map_under(self._storage).file
+        return _attach, (DupFd(file.fileno()), whole.numel, whole.dtype)
+
+
+def _attach(descriptor: Any, count: int, dtype: dtypes.dtype) -> Storage:
+    return mapping.shared_storage(open(descriptor.detach(), "r+b"), count, dtype)
+
+
 @method
 def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
     storage, layout = self._storage, self._layout
-    contents = storage.value.layout.nbytes if self.is_meta else raw_bytes(storage).tobytes()
+    contents: Any
+    if mapping.is_between_processes(storage):
+        contents = SharedContents(storage)
+    else:
+        contents = storage.value.layout.nbytes if self.is_meta else raw_bytes(storage).tobytes()
     geometry = (layout.dtype._name, layout.shape, layout.strides, layout.offset)
     arguments = (type(self), contents, *geometry, requires_grad(self))
     return _rebuild_tensor_v1, arguments, self.__getstate__()
@@ -150,7 +181,7 @@ def finish_deepcopy(original: Tensor, twin: Tensor, memo: dict[Any, Any]) -> Ten
 
 
 def _copy_of(storage: Storage) -> Storage:
-    if not storage.is_shared():
+    if not storage.is_shared() and storage.sharing != MAPPED:
         return Storage(storage.value)  # Values are immutable: a write makes the copy.
     whole = storage.value.layout
     return Storage(Value(whole, storage.read(whole).copy()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,10 @@ from rushlight._ops.table import FUNCTION, attribute, method, op
 from rushlight._tensor import tape
 from rushlight._tensor.storage import EXPORTED, PINNED
 from rushlight._tensor.tensor import Tensor, requires_grad
+
+# Modules that compare addresses or read through them, and keep none to use later. Pinning memory
+# for them would end fusion for a model as soon as it had been saved or loaded once.
+_BORROWERS = ("safetensors.torch", "huggingface_hub.serialization._torch")
 
 
 @op(forms=FUNCTION)
@@ -42,6 +47,28 @@ def is_complex(input: Tensor) -> bool:
 def layout(self: Tensor) -> formats.layout:
     """How the elements are stored, which is always ``strided``."""
     return formats.strided
+
+
+for _name in ("mps", "xpu", "xla", "mtia", "mkldnn", "nested", "quantized", "sparse_csr"):
+    setattr(Tensor, f"is_{_name}", property(lambda self: False))
+
+
+@op()
+def get_device(input: Tensor) -> int:
+    """Return the index of the tensor's accelerator, which is -1 as it is on none."""
+    return -1
+
+
+@method
+def is_pinned(self: Tensor, device: Any = None) -> bool:
+    """Return whether the memory is locked for transfers to an accelerator, which it never is."""
+    return False
+
+
+@method
+def pin_memory(self: Tensor, device: Any = None) -> Tensor:
+    """Raise ``RuntimeError``, as PyTorch does without an accelerator."""
+    raise RuntimeError("pin_memory: there is no accelerator to pin memory for")
 
 
 def _contents(tensor: Tensor) -> np.ndarray:
@@ -78,24 +105,26 @@ def numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
 @method
 def data_ptr(self: Tensor) -> int:
     """Return the address of the first element. From then on, writes to it happen at once."""
-    if self.is_meta or not self._layout.numel:
+    return address_of(self)
+
+
+def address_of(tensor: Tensor) -> int:
+    """Return a tensor's address. It holds for good, or until a known borrower's call returns."""
+    if tensor.is_meta or not tensor._layout.numel:
         return 0
-    return self._storage.export(self._layout, PINNED).ctypes.data
+    borrower, frame = None, sys._getframe(1).f_back  # Whoever called a data_ptr method.
+    while frame is not None and frame.f_globals.get("__name__") in _BORROWERS:
+        borrower, frame = frame, frame.f_back
+    if borrower is None:
+        return tensor._storage.export(tensor._layout, PINNED).ctypes.data
+    array = tensor._storage.export(tensor._layout, EXPORTED)
+    borrower.f_locals.setdefault("_rushlight_loans", []).append(array)  # Dies with the call.
+    return array.ctypes.data
 
 
 @method
 def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
     return np.array(numpy(self), dtype=dtype, copy=copy)
-
-
-@method
-def __dlpack__(self: Tensor, **options: Any) -> Any:
-    return numpy(self).__dlpack__(**options)
-
-
-@method
-def __dlpack_device__(self: Tensor) -> tuple[int, int]:
-    return numpy(self, force=True).__dlpack_device__()
 
 
 @method

@@ -15,6 +15,8 @@ from rushlight._runtime.pending import local
 
 # Who else can see the memory: nobody; NumPy arrays, for as long as they live; anyone, for good.
 PRIVATE, EXPORTED, PINNED = range(3)
+# Nobody, but it is a file's. Ops on it are lazy; copies are made at once, to outlast the file.
+MAPPED = -1
 
 
 class Storage:
@@ -28,8 +30,9 @@ class Storage:
     def is_shared(self) -> bool:
         """Whether outsiders can still see this memory, which rules out being lazy about it."""
         if self.sharing == EXPORTED and refcounts.is_private([self.value.data]):
-            self.sharing = PRIVATE
-        return self.sharing != PRIVATE
+            is_mapped = type(getattr(self.value.data, "base", None)) is refcounts.PrivateMap
+            self.sharing = MAPPED if is_mapped else PRIVATE
+        return self.sharing > PRIVATE
 
     def read(self, layout: Layout) -> np.ndarray:
         """Return a view of the current contents, to be used at once and not written."""
@@ -47,7 +50,7 @@ class Storage:
 
     def _make_exclusive(self) -> None:
         barrier.realize(self.value)
-        if not self.sharing and not self._may_overwrite():
+        if self.sharing <= PRIVATE and not self._may_overwrite():
             barrier.flush()  # Pending readers must not see what outsiders write.
             if not self._may_overwrite():
                 self.value = reference.copy_of(self.value)

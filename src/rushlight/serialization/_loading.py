@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import collections
 import contextlib
+import functools
 import io
 import os
 import pickle
@@ -12,19 +13,25 @@ import struct
 import sys
 import zipfile
 from collections.abc import Callable
+from mmap import ACCESS_COPY
 from typing import IO, Any
 
 import numpy as np
 
 from rushlight._core import devices, dtypes
-from rushlight._ops.pickling import meta_storage, storage_on
-from rushlight._tensor import host
-from rushlight._tensor.tensor import Tensor
+from rushlight._core.refcounts import PrivateMap
+from rushlight._ops.pickling import storage_on
+from rushlight._ops.storages import TypedStorage
+from rushlight._tensor import mapping
+from rushlight._tensor.storage import EXPORTED, Storage
+from rushlight._tensor.tensor import Tensor, detached
 from rushlight.serialization import _names, _rebuilding
-from rushlight.serialization._rebuilding import SavedStorage
+from rushlight.serialization._placing import placed
 
 _CHUNK = 1 << 22  # Reading in pieces avoids a second copy of a large storage.
 _LEGACY_MAGIC = _names.LEGACY_MAGIC.to_bytes(10, "little")
+_ZIP_MAGIC = b"PK\x03\x04"
+_OPENINGS = (_ZIP_MAGIC, pickle.dumps(_names.LEGACY_MAGIC, 2))
 _PLAIN_DATA: dict[str, Any] = {
     "collections.OrderedDict": collections.OrderedDict,
     "collections.Counter": collections.Counter,
@@ -46,18 +53,25 @@ def load(
 
     Unless ``weights_only`` is False, the file may hold only tensors, plain data and what
     ``add_safe_globals`` allows. ``map_location`` is a device, a dict from saved locations to
-    others, or a function of a storage and its location. With or without ``mmap``, all is read.
+    others, or a function of a storage and its location. With ``mmap`` the file is mapped, not
+    read: tensors can be written, and the file does not change.
     """
     if pickle_module not in (None, pickle):
         raise NotImplementedError("load: the only supported pickle_module is pickle")
     if isinstance(f, (str, os.PathLike)) and os.fspath(f).endswith(".safetensors"):
         return _load_safetensors(f, map_location)
+    if mmap and not isinstance(f, (str, os.PathLike)):
+        raise ValueError("load: mmap=True needs a path, not a file object")
     safe = pickle_module is None if weights_only is None else weights_only
     options = {"encoding": "utf-8", **pickle_load_args}
 
-    def unpickle(file: IO[bytes], find_storage: Callable[..., SavedStorage]) -> Any:
+    def unpickle(file: IO[bytes], find_storage: Callable[..., TypedStorage]) -> Any:
+        def resolve(saved_id: Any) -> Any:
+            # The old format also lists each module's class this way, beside its source text.
+            return saved_id[1] if saved_id[0] == "module" else find_storage(*saved_id[1:])
+
         unpickler = (_SafeUnpickler if safe else _Unpickler)(file, **options)
-        unpickler.persistent_load = lambda saved_id: find_storage(*saved_id[1:])  # type: ignore
+        unpickler.persistent_load = resolve  # type: ignore
         return unpickler.load()
 
     with contextlib.ExitStack() as stack:
@@ -67,19 +81,23 @@ def load(
                 f"load: expected a path or a seekable file, not {type(f).__name__}"
             )
         what = getattr(file, "name", "the file")
-        position, start = file.tell(), file.read(32)
+        position, start = file.tell(), file.read(256)
         file.seek(position)
         if not start:
             raise EOFError(f"load: {what} is empty")
         try:
-            if start.startswith(b"PK\x03\x04"):
-                return _load_zip(file, unpickle, map_location)
-            if _LEGACY_MAGIC in start:
+            if start.startswith(_ZIP_MAGIC):
+                return _load_zip(file, unpickle, map_location, bool(mmap))
+            if _LEGACY_MAGIC in start[:32]:
+                if mmap:
+                    raise RuntimeError(f"load: {what} is in the old format, so cannot be mapped")
                 return _load_legacy(_WholeReads(file), unpickle, map_location)
+            if any(each.startswith(start) for each in _OPENINGS):
+                raise EOFError("it ends too early")
         except (zipfile.BadZipFile, EOFError) as error:
             raise RuntimeError(f"load: {what} is truncated or damaged: {error}") from None
         raise pickle.UnpicklingError(
-            f"load: {what} is not a checkpoint written by save(); it starts with {start!r}"
+            f"load: {what} is not a checkpoint written by save(): {_what_it_is(start)}"
         )
 
 
@@ -100,63 +118,95 @@ class _WholeReads:
         return line if line.endswith(b"\n") else line + self.read(1)
 
 
-def _load_zip(file: IO[bytes], unpickle: Callable[..., Any], map_location: Any) -> Any:
-    with zipfile.ZipFile(file) as archive:
-        records = {info.filename.partition("/")[2]: info for info in archive.infolist()}
-        if "data.pkl" not in records:
-            raise RuntimeError("load: this zip file is not a checkpoint: it has no data.pkl")
-        if "constants.pkl" in records:
-            raise RuntimeError("load: this is a TorchScript archive, which is not supported")
-        for info in records.values():
-            if not info.CRC:
-                del info.CRC  # PyTorch can be told to skip checksums, and then writes zero.
-        if "byteorder" in records and archive.read(records["byteorder"]) != sys.byteorder.encode():
-            raise NotImplementedError("load: the file's byte order is not this machine's")
-        found: dict[str, SavedStorage] = {}
+def _what_it_is(start: bytes) -> str:
+    """Name the usual results of a download that went wrong."""
+    if start.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer; fetch the file itself with `git lfs pull`"
+    if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        return "it is a web page; a download may have saved that in place of the file"
+    return f"it starts with {start[:32]!r}"
 
-        def find_storage(dtype: dtypes.dtype, key: str, location: str, count: int) -> SavedStorage:
+
+def _load_zip(
+    file: IO[bytes], unpickle: Callable[..., Any], map_location: Any, mapped: bool
+) -> Any:
+    with zipfile.ZipFile(file) as archive:
+        records = _records(archive)
+        memory = PrivateMap(file.fileno(), 0, access=ACCESS_COPY) if mapped else None
+        found: dict[str, TypedStorage] = {}
+
+        def find_storage(dtype: dtypes.dtype, key: str, location: str, count: int) -> TypedStorage:
             if key not in found:
                 info = records.get(f"data/{key}")
                 if info is None or not 0 <= count * dtype.itemsize <= info.file_size:
                     raise EOFError(f"storage {key} does not have its {count} elements")
-                found[key], elements = _allocate(dtype, count, location, map_location)
-                if elements is not None:
-                    with archive.open(info) as member:
-                        _fill(elements, _WholeReads(member))
-                found[key] = _mapped(found[key], location, map_location)
+                read = functools.partial(_read_record, archive, info, memory, dtype, count)
+                found[key] = placed(read, dtype, count, location, map_location)
             return found[key]
 
         return unpickle(io.BytesIO(archive.read(records["data.pkl"])), find_storage)
 
 
+def _records(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    records = {info.filename.partition("/")[2]: info for info in archive.infolist()}
+    if "data.pkl" not in records:
+        raise RuntimeError("load: this zip file is not a checkpoint: it has no data.pkl")
+    if "constants.pkl" in records:
+        raise RuntimeError("load: this is a TorchScript archive, which is not supported")
+    for info in records.values():
+        if not info.CRC:
+            del info.CRC  # PyTorch can be told to skip checksums, and then writes zero.
+    if "byteorder" in records and archive.read(records["byteorder"]) != sys.byteorder.encode():
+        raise NotImplementedError("load: the file's byte order is not this machine's")
+    return records
+
+
+def _read_record(
+    archive: zipfile.ZipFile,
+    info: zipfile.ZipInfo,
+    memory: PrivateMap | None,
+    dtype: dtypes.dtype,
+    count: int,
+) -> Storage:
+    with archive.open(info) as member:  # This checks the record's header, and reads no further.
+        if memory is None or info.compress_type != zipfile.ZIP_STORED:
+            elements = np.empty(count, dtype._numpy)
+            _fill(elements, _WholeReads(member))
+            return storage_on(elements, dtype)
+    name_and_extra = struct.unpack_from("<26xHH", memory, info.header_offset)
+    start = info.header_offset + 30 + sum(name_and_extra)
+    if start + count * dtype.itemsize > len(memory):
+        raise EOFError(f"{info.filename} runs past the end")
+    return mapping.storage_in(memory, start, count, dtype)
+
+
 def _load_legacy(file: _WholeReads, unpickle: Callable[..., Any], map_location: Any) -> Any:
-    found: dict[str, tuple[SavedStorage, np.ndarray | None]] = {}
+    found: dict[str, Any] = {}
 
     def find_storage(
         dtype: dtypes.dtype, key: str, location: str, count: int, view: Any
-    ) -> SavedStorage:
+    ) -> TypedStorage:
         if view is not None:
             raise NotImplementedError(
                 "load: views of storages, from PyTorch 0.4, are not supported"
             )
         if key not in found:
-            saved, elements = _allocate(dtype, count, location, map_location)
-            saved._filled = False
-            found[key] = _mapped(saved, location, map_location), elements
-        return found[key][0]
+            blank = functools.partial(storage_on, np.empty(count, dtype._numpy), dtype)
+            found[key] = placed(blank, dtype, count, location, map_location)
+            found[key]._unread = True  # The bytes come after the pickle.
+        return found[key]
 
     _magic, _version, _machine, obj, keys = (unpickle(file, find_storage) for _ in range(5))
     if sorted(keys) != sorted(found):
         raise EOFError("the storages are not those that the tensors name")
     for key in keys:
-        saved, elements = found[key]
-        whole = saved._storage.value.layout
-        if struct.unpack("<q", file.read(8)) != (whole.numel,):
-            raise EOFError(f"storage {key} does not have its {whole.numel} elements")
-        if elements is None:
-            file.seek(whole.nbytes, os.SEEK_CUR)
+        saved = found[key]
+        if struct.unpack("<q", file.read(8)) != (saved.size(),):
+            raise EOFError(f"storage {key} does not have its {saved.size()} elements")
+        if saved.device is devices.META:
+            file.seek(saved.nbytes(), os.SEEK_CUR)
         else:
-            _fill(elements, file)
+            _fill(saved._storage.export(saved._flat()._layout, EXPORTED), file)
     return obj
 
 
@@ -164,53 +214,22 @@ def _load_safetensors(path: str | os.PathLike[str], map_location: Any) -> dict[s
     import safetensors
 
     with open(path, "rb") as file:
-        try:
-            entries = safetensors.deserialize(file.read())
-        except safetensors.SafetensorError as error:
-            raise RuntimeError(f"load: {path} is not a whole safetensors file: {error}") from None
+        contents = file.read()
+    try:
+        entries = safetensors.deserialize(contents)
+    except safetensors.SafetensorError as error:
+        raise RuntimeError(
+            f"load: {path} is not a whole safetensors file ({error}): {_what_it_is(contents[:256])}"
+        ) from None
     tensors = {}
     for name, entry in sorted(entries, key=lambda pair: pair[0]):
         if (dtype := _names.SAFETENSORS_DTYPES.get(entry["dtype"])) is None:
             raise NotImplementedError(f"load: {name} has the unsupported dtype {entry['dtype']}")
-        tensor = host.adopt(np.frombuffer(entry["data"], dtype._numpy).reshape(entry["shape"]))
-        tensors[name] = tensor.to(devices.parse(map_location))
+        elements = np.frombuffer(entry["data"], dtype._numpy)
+        read = functools.partial(storage_on, elements, dtype)
+        storage = placed(read, dtype, len(elements), "cpu", map_location)
+        tensors[name] = detached(storage._flat().view(entry["shape"]))
     return tensors
-
-
-def _allocate(
-    dtype: dtypes.dtype, count: int, location: str, map_location: Any
-) -> tuple[SavedStorage, np.ndarray | None]:
-    """Return a storage, and the array to read its contents into unless it is on ``meta``."""
-    if isinstance(map_location, dict):
-        device = _usable(map_location.get(location, location))
-    elif callable(map_location):
-        device = devices.CPU
-    else:
-        device = _usable(location) if map_location is None else devices.parse(map_location)
-    if device is devices.META:
-        return SavedStorage(meta_storage(dtype, count)), None
-    elements = np.empty(count, dtype._numpy)
-    return SavedStorage(storage_on(elements, dtype)), elements
-
-
-def _mapped(saved: SavedStorage, location: str, map_location: Any) -> SavedStorage:
-    if callable(map_location):
-        chosen = map_location(saved, location)
-        if chosen is None:
-            _usable(location)
-        elif chosen is not saved:
-            raise TypeError("load: a map_location function must return its storage, or None")
-    return saved
-
-
-def _usable(location: str) -> devices.device:
-    try:
-        return devices.parse(location)
-    except RuntimeError:
-        raise RuntimeError(
-            f"load: a tensor belongs on device '{location}', which is not available; "
-            "pass map_location='cpu'"
-        ) from None
 
 
 def _fill(elements: np.ndarray, file: _WholeReads) -> None:

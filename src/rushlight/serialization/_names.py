@@ -12,20 +12,6 @@ from rushlight._core import dtypes
 # The format before PyTorch 1.6 starts with these two numbers, each pickled.
 LEGACY_MAGIC, LEGACY_VERSION = 0x1950A86A20F9469CFC6C, 1001
 
-STORAGE_CLASSES = {
-    dtypes.bool_: "BoolStorage",
-    dtypes.uint8: "ByteStorage",
-    dtypes.int8: "CharStorage",
-    dtypes.int16: "ShortStorage",
-    dtypes.int32: "IntStorage",
-    dtypes.int64: "LongStorage",
-    dtypes.float16: "HalfStorage",
-    dtypes.bfloat16: "BFloat16Storage",
-    dtypes.float32: "FloatStorage",
-    dtypes.float64: "DoubleStorage",
-    dtypes.complex64: "ComplexFloatStorage",
-    dtypes.complex128: "ComplexDoubleStorage",
-}
 SAFETENSORS_DTYPES = {
     "BOOL": dtypes.bool_,
     "U8": dtypes.uint8,

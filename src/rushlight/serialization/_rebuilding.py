@@ -6,7 +6,6 @@ Their arguments come from the file, so none is trusted.
 from __future__ import annotations
 
 import pickle
-from dataclasses import dataclass
 from typing import Any
 
 from rushlight._core import devices, dtypes, formats
@@ -14,21 +13,9 @@ from rushlight._core.layout import strided
 from rushlight._core.shapes import Size
 from rushlight._ops import results
 from rushlight._ops.pickling import checked_layout, meta_storage, set_state
-from rushlight._tensor.storage import Storage
+from rushlight._ops.storages import CLASS_NAMES, TypedStorage, handle
 from rushlight._tensor.tensor import Tensor, detached, on_storage
 from rushlight.nn.parameter import Parameter
-from rushlight.serialization import _names
-
-
-@dataclass(eq=False)
-class SavedStorage:
-    """A storage in a file. A function passed as ``map_location`` gets one, and may return it."""
-
-    _storage: Storage
-    _filled: bool = True  # The old format has the bytes after the pickle.
-
-    def cpu(self) -> SavedStorage:
-        return self
 
 
 def _expect(value: Any, expected: type) -> Any:
@@ -49,12 +36,12 @@ def _tensor_v3(
     dtype: Any,
     metadata: Any = None,
 ) -> Tensor:
-    storage = _expect(saved, SavedStorage)._storage
-    dtype = _expect(dtype or storage.value.layout.dtype, dtypes.dtype)
+    storage = _expect(saved, TypedStorage)._storage
+    dtype = _expect(dtype or saved.dtype, dtypes.dtype)
     tensor = on_storage(storage, checked_layout(storage, dtype, shape, strides, offset))
     # PyTorch saves a conjugated or negated view as a flag on the unchanged bytes.
     for flag in (name for name, is_set in (metadata or {}).items() if is_set):
-        if flag not in ("conj", "neg") or not saved._filled:
+        if flag not in ("conj", "neg") or hasattr(saved, "_unread"):
             raise NotImplementedError(f"load: a tensor with the flag {flag!r} is not supported")
         tensor = getattr(tensor, flag)()
     return tensor.requires_grad_(requires_grad)
@@ -74,7 +61,7 @@ def _tensor_v2(
 
 def _meta_tensor(dtype: Any, shape: Any, strides: Any, requires_grad: bool) -> Tensor:
     span = strided(devices.META, _expect(dtype, dtypes.dtype), tuple(shape), tuple(strides)).span
-    return _tensor_v2(SavedStorage(meta_storage(dtype, span)), 0, shape, strides, requires_grad)
+    return _tensor_v2(handle(meta_storage(dtype, span), dtype), 0, shape, strides, requires_grad)
 
 
 def _parameter(data: Any, requires_grad: bool, hooks: Any, state: Any = None) -> Tensor:
@@ -111,7 +98,7 @@ BY_NAME: dict[str, Any] = {
     "torch.device": devices.device,
     "torch.storage.UntypedStorage": dtypes.uint8,
     **{f"torch.return_types.{name}": cls for name, cls in results.TYPES.items()},
-    **{f"torch.{name}": dtype for name, dtype in dtypes.BY_NAME.items()},
-    **{f"torch.{name}": dtype for dtype, name in _names.STORAGE_CLASSES.items()},
-    **{f"torch.cuda.{name}": dtype for dtype, name in _names.STORAGE_CLASSES.items()},
+    **{f"torch.{name}": dtype for name, dtype in (dtypes.BY_NAME | dtypes.UNSUPPORTED).items()},
+    **{f"torch.{name}": dtype for dtype, name in CLASS_NAMES.items()},
+    **{f"torch.cuda.{name}": dtype for dtype, name in CLASS_NAMES.items()},
 }

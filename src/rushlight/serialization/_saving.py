@@ -16,8 +16,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any, NoReturn
 
-from rushlight._core import formats
+from rushlight._core import devices, dtypes, formats
 from rushlight._ops.pickling import raw_bytes
+from rushlight._ops.storages import CLASS_NAMES, StorageBase, TypedStorage, handle
 from rushlight._tensor.storage import Storage
 from rushlight._tensor.tensor import Tensor, detached, requires_grad
 from rushlight.nn.parameter import Parameter
@@ -50,7 +51,7 @@ def save(
     write = _write_zip if _use_new_zipfile_serialization else _write_legacy
     destination: Any = f
     with _replacing(destination) if is_path else contextlib.nullcontext(destination) as file:
-        write(file, pickled.getvalue(), pickler.keys)
+        write(file, pickled.getvalue(), pickler.records)
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,15 @@ class _Global:
         return self.name
 
 
+@dataclass(frozen=True)
+class _Record:
+    """How a file lists one storage."""
+
+    key: str
+    dtype: dtypes.dtype
+    count: int
+
+
 def _rebuilder(name: str) -> _Global:
     return _Global("torch._utils", f"_rebuild_{name}")
 
@@ -79,7 +89,7 @@ class _Pickler(pickle._Pickler):
 
     def __init__(self, file: IO[bytes], protocol: int, legacy: bool) -> None:
         super().__init__(file, protocol)
-        self.keys: dict[Storage, str] = {}
+        self.records: dict[Storage, _Record] = {}
         self._id_suffix = (None,) if legacy else ()
 
     def save_global(self, obj: Any, name: str | None = None) -> None:
@@ -94,12 +104,25 @@ class _Pickler(pickle._Pickler):
     dispatch = pickle._Pickler.dispatch | {types.FunctionType: save_global}  # type: ignore
 
     def persistent_id(self, obj: Any) -> tuple[Any, ...] | None:
-        if type(obj) is not Storage:
+        if not isinstance(obj, StorageBase):
             return None
-        whole = obj.value.layout
-        key = self.keys.setdefault(obj, str(len(self.keys)))
-        storage_class = _Global("torch", _names.STORAGE_CLASSES[whole.dtype])
-        return ("storage", storage_class, key, "cpu", whole.numel, *self._id_suffix)
+        if obj.device is devices.META:
+            raise NotImplementedError("save: a storage on the meta device has no data to save")
+        record = self._record_of(obj._storage, obj._dtype)
+        if isinstance(obj, TypedStorage) and obj.dtype is not record.dtype:
+            raise RuntimeError(
+                f"save: one storage cannot be saved as both {record.dtype} and {obj.dtype}"
+            )
+        storage_class = _Global("torch", CLASS_NAMES[record.dtype])
+        return ("storage", storage_class, record.key, "cpu", record.count, *self._id_suffix)
+
+    def _record_of(self, storage: Storage, dtype: dtypes.dtype) -> _Record:
+        """A file gives a storage one dtype: that of its first user, if that divides its size."""
+        if storage not in self.records:
+            nbytes = storage.value.layout.nbytes
+            dtype = dtypes.uint8 if nbytes % dtype.itemsize else dtype
+            self.records[storage] = _Record(str(len(self.records)), dtype, nbytes // dtype.itemsize)
+        return self.records[storage]
 
     def reducer_override(self, obj: Any) -> Any:
         if obj is formats.strided:
@@ -112,21 +135,22 @@ class _Pickler(pickle._Pickler):
             if state is None:
                 return _rebuilder("parameter"), arguments
             return _rebuilder("parameter_with_state"), (*arguments, state)
-        rebuild, plain = _reduce_plain(obj)
+        rebuild, plain = self._reduce_plain(obj)
         if type(obj) is Tensor and state is None:
             return rebuild, plain
         return _Global("torch._tensor", "_rebuild_from_type_v2"), (rebuild, type(obj), plain, state)
 
-
-def _reduce_plain(tensor: Tensor) -> tuple[_Global, tuple[Any, ...]]:
-    layout, storage = tensor._layout, tensor._storage
-    described = (layout.shape, layout.strides, requires_grad(tensor))
-    if tensor.is_meta:
-        return _rebuilder("meta_tensor_no_storage"), (layout.dtype, *described)
-    arguments: tuple[Any, ...] = (storage, layout.offset, *described, collections.OrderedDict())
-    if layout.dtype is storage.value.layout.dtype:
-        return _rebuilder("tensor_v2"), arguments
-    return _rebuilder("tensor_v3"), (*arguments, layout.dtype)
+    def _reduce_plain(self, tensor: Tensor) -> tuple[_Global, tuple[Any, ...]]:
+        layout = tensor._layout
+        described = (layout.shape, layout.strides, requires_grad(tensor))
+        if tensor.is_meta:
+            return _rebuilder("meta_tensor_no_storage"), (layout.dtype, *described)
+        dtype = self._record_of(tensor._storage, layout.dtype).dtype
+        storage = handle(tensor._storage, dtype)
+        arguments: tuple[Any, ...] = (storage, layout.offset, *described, collections.OrderedDict())
+        if layout.dtype is dtype:
+            return _rebuilder("tensor_v2"), arguments
+        return _rebuilder("tensor_v3"), (*arguments, layout.dtype)
 
 
 class _Stream:
@@ -148,7 +172,7 @@ class _Stream:
         self._file.flush()
 
 
-def _write_zip(file: IO[bytes], pickled: bytes, keys: dict[Storage, str]) -> None:
+def _write_zip(file: IO[bytes], pickled: bytes, records: dict[Storage, _Record]) -> None:
     stream: Any = _Stream(file)
     with zipfile.ZipFile(stream, "w") as archive:
 
@@ -164,19 +188,19 @@ def _write_zip(file: IO[bytes], pickled: bytes, keys: dict[Storage, str]) -> Non
 
         add("data.pkl", pickled)
         add("byteorder", sys.byteorder.encode())
-        for storage, key in keys.items():
-            add(f"data/{key}", raw_bytes(storage).data)
+        for storage, record in records.items():
+            add(f"data/{record.key}", raw_bytes(storage).data)
         add("version", b"3\n")
 
 
-def _write_legacy(file: IO[bytes], pickled: bytes, keys: dict[Storage, str]) -> None:
+def _write_legacy(file: IO[bytes], pickled: bytes, records: dict[Storage, _Record]) -> None:
     stream = _Stream(file)
     machine = {"protocol_version": _names.LEGACY_VERSION, "little_endian": True}
     for header in (_names.LEGACY_MAGIC, _names.LEGACY_VERSION, machine):
         stream.write(pickle.dumps(header, 2))
-    stream.write(pickled + pickle.dumps(list(keys.values()), 2))
-    for storage in keys:
-        stream.write(struct.pack("<q", storage.value.layout.numel))
+    stream.write(pickled + pickle.dumps([each.key for each in records.values()], 2))
+    for storage, record in records.items():
+        stream.write(struct.pack("<q", record.count))
         stream.write(raw_bytes(storage).data)
     stream.flush()
 

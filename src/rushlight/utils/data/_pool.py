@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import pickle
 import time
@@ -12,6 +13,7 @@ from typing import Any
 
 from rushlight.utils.data import _transport, _worker
 
+_POLL_SECONDS = 1
 _GRACE_SECONDS = 5  # For workers to finish the batches in hand, once told to stop.
 
 
@@ -74,8 +76,13 @@ class Pool:
 
     def _receive(self, id: int, timeout: float) -> bytes:
         process, connection = self._processes[id], self._connections[id]
-        if not wait([connection, process.sentinel], timeout or None):
-            raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
+        deadline = time.monotonic() + (timeout or math.inf)
+        # A process that the worker started may hold its pipes open, so silence proves nothing.
+        while process.is_alive():
+            if (left := deadline - time.monotonic()) <= 0:
+                raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
+            if wait([connection, process.sentinel], min(left, _POLL_SECONDS)):
+                break
         with contextlib.suppress(EOFError, OSError):
             if connection.poll():
                 return connection.recv_bytes()

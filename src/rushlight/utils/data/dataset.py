@@ -17,6 +17,7 @@ __all__ = [
     "ConcatDataset",
     "Dataset",
     "IterableDataset",
+    "StackDataset",
     "Subset",
     "TensorDataset",
     "random_split",
@@ -59,6 +60,37 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
 
     def __len__(self) -> int:
         return self.tensors[0].size(0)
+
+
+class StackDataset(Dataset[Any]):
+    """Datasets side by side. A sample is a tuple of theirs, or a dict if they are named."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if bool(args) == bool(kwargs):
+            raise ValueError("StackDataset takes datasets by position or by name, but not both")
+        self.datasets: Any = args or kwargs
+        lengths = [len(each) for each in self._parts()]
+        if len(set(lengths)) > 1:
+            raise ValueError(f"StackDataset: the datasets differ in length: {lengths}")
+        self._length = lengths[0]
+
+    def _parts(self) -> Iterable[Any]:
+        return self.datasets.values() if isinstance(self.datasets, dict) else self.datasets
+
+    def _sample(self, fields: Iterable[Any]) -> Any:
+        return dict(zip(self.datasets, fields)) if isinstance(self.datasets, dict) else (*fields,)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._sample([each[index] for each in self._parts()])
+
+    def __getitems__(self, indices: list[Any]) -> list[Any]:
+        if type(self).__getitem__ is not StackDataset.__getitem__:  # A subclass changes samples.
+            return [self[each] for each in indices]
+        columns = [_samples_at(each, indices) for each in self._parts()]
+        return [self._sample(fields) for fields in zip(*columns, strict=True)]
+
+    def __len__(self) -> int:
+        return self._length
 
 
 class ConcatDataset(Dataset[_Sample]):

@@ -20,6 +20,7 @@ __all__ = [
 
 _Index = TypeVar("_Index", covariant=True)
 _DRAWS_AT_ONCE = 32  # As in PyTorch, so that a shared generator is left in the same state.
+_MOST_HELD = 1 << 26  # A longer run of weighted draws is made piece by piece.
 
 
 def _check_count(name: str, value: Any) -> None:
@@ -131,10 +132,13 @@ class WeightedRandomSampler(Sampler[int]):
         self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        drawn = self.weights.multinomial(
-            self.num_samples, self.replacement, generator=self.generator
-        )
-        yield from _streamed(drawn)
+        step = self.num_samples
+        if self.replacement and step > _MOST_HELD:
+            step = max(len(self.weights), 1 << 16)
+        for start in range(0, self.num_samples, step):
+            count = min(step, self.num_samples - start)
+            drawn = self.weights.multinomial(count, self.replacement, generator=self.generator)
+            yield from _streamed(drawn)
 
     def __len__(self) -> int:
         return self.num_samples

@@ -2,6 +2,7 @@
 
 A derivative is a function whose parameter names say what it needs, and only that is saved:
 ``grad``, ``result``, any of the op's own parameters, or ``NAME_shape`` or ``NAME_layout`` of one.
+For an op with several results ``grad`` is a list, ``result`` the first, and ``results`` all.
 It is keyed by the parameter whose gradient it returns. Under a tuple of names, or the name of a
 list of tensors, it returns a sequence. Broadcasting and promotion are undone for it.
 """
@@ -56,6 +57,8 @@ class OpBackward(GradFn):
         self.outputs = [each._layout for each in results]
         if "result" in self.saved:
             self.saved["result"] = Saved(results[0], output=0)
+        if "results" in self.saved:
+            self.saved["results"] = [Saved(each, output) for output, each in enumerate(results)]
         for output, each in enumerate(results):
             if tape.differentiable(each._layout):
                 tape.attach(each, self, output)
@@ -98,7 +101,7 @@ def _wants_grad(value: object) -> bool:
 
 
 def _save(need: str, bound: dict[str, Any]) -> Any:
-    if need == "result":
+    if need in ("result", "results"):
         return None
     if need in bound:
         return _pack(bound[need])

@@ -172,7 +172,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return input.unsqueeze(1) * vec2
 
 
-def _add_to_product(name: str, input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
+def add_to_product(name: str, input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
     if input.dtype is not product.dtype:
         raise RuntimeError(
             f"{name}: operands must have the same dtype, got {input.dtype} and {product.dtype}"
@@ -195,7 +195,7 @@ def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
     """Return ``beta * input + alpha * mm(mat1, mat2)``."""
-    return _add_to_product("addmm", input, mm(mat1, mat2), beta, alpha)
+    return add_to_product("addmm", input, mm(mat1, mat2), beta, alpha)
 
 
 @op(inplace=True)
@@ -203,4 +203,4 @@ def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
     """Return ``beta * input + alpha * bmm(batch1, batch2)``."""
-    return _add_to_product("baddbmm", input, bmm(batch1, batch2), beta, alpha)
+    return add_to_product("baddbmm", input, bmm(batch1, batch2), beta, alpha)

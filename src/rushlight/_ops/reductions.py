@@ -13,7 +13,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dims
 from rushlight._ops import elementwise
-from rushlight._ops.table import METHOD, op
+from rushlight._ops.table import METHOD, namespaces, op
 from rushlight._tensor.formulas import Recorder, Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -294,12 +294,12 @@ def _euclidean(input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
 def norm(
     input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: Any = None
 ) -> Tensor:
-    """Return the vector ``p``-norm; ``"fro"`` is 2."""
+    """Return the vector ``p``-norm; ``"fro"`` is 2, and ``"nuc"`` sums singular values."""
     input = input.to(inexact_dtype("norm", input, dtype))
     if p in ("fro", None, 2):
         return _euclidean(input, dim, keepdim)
-    if isinstance(p, str):
-        raise NotImplementedError(f"norm: p={p!r} is not supported")
+    if isinstance(p, str):  # The nuclear norm rests on factorizations, which rest on this module.
+        return namespaces["linalg"]["matrix_norm"](input, p, reduced_dims(dim, input.ndim), keepdim)
     magnitude = input.abs()
     if p == 0:
         return sum__(magnitude.masked_fill(magnitude != 0, 1).sign(), dim, keepdim)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._ops.factories import eye
+from rushlight._ops.linalg.orthogonal import qr
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 
@@ -18,6 +19,7 @@ __all__ = [
     "kaiming_uniform_",
     "normal_",
     "ones_",
+    "orthogonal_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -112,6 +114,18 @@ def _accepted(propose: Callable[[], tuple[Tensor, Tensor]]) -> Tensor:
         draws, again = propose()
         values, rejected = draws.where(rejected, values), rejected & again
     return values
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Any = None) -> Tensor:
+    """Draw orthogonal rows or columns of length ``gain``. The dims after the first count as one."""
+    if tensor.ndim < 2:
+        raise ValueError(f"orthogonal_: the tensor needs 2 or more dims, not {tensor.ndim}")
+    draws = normal_(tensor.new_empty(tensor.shape).flatten(1), generator=generator)
+    is_wide = draws.shape[0] < draws.shape[1]
+    Q, R = qr(draws.T if is_wide else draws)
+    Q = Q * R.diagonal().sign()  # The factorization's own signs would favour some directions.
+    with no_grad():
+        return tensor.copy_((Q.T if is_wide else Q).reshape(tensor.shape) * gain)
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:

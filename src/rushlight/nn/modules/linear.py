@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from rushlight._ops.contractions import bilinear
 from rushlight._ops.factories import empty
 from rushlight._ops.products import linear
 from rushlight._tensor.tensor import Tensor
@@ -12,7 +13,7 @@ from rushlight.nn import init
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
-__all__ = ["Identity", "Linear"]
+__all__ = ["Bilinear", "Identity", "Linear"]
 
 
 class Identity(Module):
@@ -56,4 +57,42 @@ class Linear(Module):
 
     def extra_repr(self) -> str:
         sizes = self._format_settings("in_features", "out_features")
+        return f"{sizes}, bias={self.bias is not None}"
+
+
+class Bilinear(Module):
+    """Computes ``input1 @ weight[k] @ input2 + bias[k]`` for each output ``k``."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        if in1_features <= 0:
+            raise ValueError(f"Bilinear: in1_features must be positive, not {in1_features}")
+        self.in1_features, self.in2_features = in1_features, in2_features
+        self.out_features = out_features
+        shape = (out_features, in1_features, in2_features)
+        self.weight = Parameter(empty(shape, device=device, dtype=dtype))
+        offsets = Parameter(self.weight.new_empty(out_features)) if bias else None
+        self.register_parameter("bias", offsets)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw weight and bias uniformly within ``1 / sqrt(in1_features)`` of zero."""
+        bound = 1 / math.sqrt(self.weight.shape[1])
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            init.uniform_(self.bias, -bound, bound)
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return bilinear(input1, input2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        sizes = self._format_settings("in1_features", "in2_features", "out_features")
         return f"{sizes}, bias={self.bias is not None}"

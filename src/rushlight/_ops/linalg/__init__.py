@@ -1,0 +1,1 @@
+"""Linear algebra. Factorizations are fallbacks; their derivatives are ordinary ops."""

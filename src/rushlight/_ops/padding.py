@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rushlight._ops.channel_order import laid_out_like
+
 from rushlight._core import dtypes
 from rushlight._core.shapes import integers
 from rushlight._ops import checks
@@ -11,7 +13,7 @@ from rushlight._ops.comparison import where
 from rushlight._ops.copies import cat
 from rushlight._ops.factories import arange
 from rushlight._ops.gathering import take_at
-from rushlight._ops.table import FUNCTIONAL, op
+from rushlight._ops.table import FUNCTION, FUNCTIONAL, functionals, op
 from rushlight._tensor.tensor import Tensor
 
 _MODES = ("constant", "reflect", "replicate", "circular")
@@ -38,7 +40,15 @@ def pad(
             result = _with_constant(result, dim, before, after, value or 0)
         else:
             result = _with_own_elements(result, dim, before, after, mode)
-    return result.clone() if result._storage is input._storage else result
+    if result._storage is input._storage:
+        return result.clone()
+    return result if mode == "circular" else laid_out_like(input, result)
+
+
+@op(forms=FUNCTION)
+def constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
+    """Return ``nn.functional.pad`` in its constant mode."""
+    return functionals["pad"](input, pad, "constant", value)
 
 
 def _with_constant(input: Tensor, dim: int, before: int, after: int, value: float) -> Tensor:

@@ -1,10 +1,12 @@
-"""Norms other than layer norm: batch, group, RMS and unit length."""
+"""Norms that treat each example alone: RMS, group, local response and unit length."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from typing import Any
+
+from rushlight._ops.channel_order import laid_out_like
 
 from rushlight._core import dtypes, prims
 from rushlight._core.graph import Operand
@@ -13,6 +15,7 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, broadcast, integers
 from rushlight._ops.elementwise import check_kind
 from rushlight._ops.normalization import _wide, layer_norm
+from rushlight._ops.padding import pad
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
 from rushlight._tensor import tape
 from rushlight._tensor.formulas import Signature, formula
@@ -65,14 +68,16 @@ def rms_norm(
     return _rms_normalized(input, weight, eps, len(shape))
 
 
-def _check_channels(name: str, input: Tensor, **vectors: Tensor | None) -> None:
-    check_kind(name, input.dtype, (dtypes.FLOAT,))
-    if input.ndim < 2:
-        raise RuntimeError(f"{name}: the input needs 2 or more dims, but has {input.ndim}")
+def check_channels(name: str, input: Tensor, **vectors: Tensor | None) -> None:
+    """Require each vector to have one entry for each channel of the input."""
+    layout = input._layout
+    check_kind(name, layout.dtype, (dtypes.FLOAT,))
+    if layout.rank < 2:
+        raise RuntimeError(f"{name}: the input needs 2 or more dims, but has {layout.rank}")
     for label, each in vectors.items():
         if each is not None and (
-            each.shape != input.shape[1:2]
-            or each.dtype not in (input.dtype, dtypes.widened(input.dtype))
+            each._layout.shape != layout.shape[1:2]
+            or each._layout.dtype not in (layout.dtype, dtypes.widened(layout.dtype))
         ):
             raise RuntimeError(
                 f"{name}: {label} must be {input.dtype} [{input.shape[1]}], "
@@ -80,13 +85,9 @@ def _check_channels(name: str, input: Tensor, **vectors: Tensor | None) -> None:
             )
 
 
-def _by_channel(vector: Tensor, like: Tensor) -> Tensor:
-    return _wide(vector).view([len(vector)] + [1] * (like.ndim - 2))
-
-
-def _scale_and_shift(unit: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-    scaled = unit if weight is None else unit * _by_channel(weight, unit)
-    return scaled if bias is None else scaled + _by_channel(bias, unit)
+def by_channel(vector: Tensor, like: Tensor) -> Tensor:
+    """Shape a vector so that it broadcasts along dim 1 of ``like``."""
+    return _wide(vector).view(vector._layout.shape + (1,) * (like._layout.rank - 2))
 
 
 @op(forms=FUNCTION | FUNCTIONAL)
@@ -96,64 +97,39 @@ def group_norm(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     eps: float = 1e-5,
+    cudnn_enabled: bool = True,
 ) -> Tensor:
     """Give each example's groups of channels mean 0 and variance 1, then scale and shift."""
-    _check_channels("group_norm", input, weight=weight, bias=bias)
+    check_channels("group_norm", input, weight=weight, bias=bias)
     batch, channels = input.shape[:2]
     if num_groups <= 0 or channels % num_groups:
         raise RuntimeError(f"group_norm: {num_groups} groups do not divide {channels} channels")
     length = math.prod(input.shape[1:]) // num_groups
     unit = layer_norm(_wide(input).reshape(batch, num_groups, length), (length,), None, None, eps)
-    return _scale_and_shift(unit.view(input.shape), weight, bias).to(input.dtype)
-
-
-def _track(running: Tensor | None, latest: Tensor, momentum: float) -> None:
-    if running is not None:
-        running.copy_(_wide(running) * (1 - momentum) + latest.view(-1) * momentum)
+    result = tape.standalone(unit.view(input.shape))
+    if weight is not None:
+        result = result * by_channel(weight, input)
+    if bias is not None:
+        result = result + by_channel(bias, input)
+    return laid_out_like(input, result.to(input.dtype))
 
 
 @op(forms=FUNCTIONAL)
-def batch_norm(
-    input: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
-    """Give each channel (dim 1) mean 0 and variance 1, then scale and shift.
-
-    In training the statistics are the batch's, and the running ones move towards them.
-    """
-    running = {"running_mean": running_mean, "running_var": running_var}
-    _check_channels("batch_norm", input, weight=weight, bias=bias, **running)
-    if eps < 0 or (training and eps == 0):
-        raise ValueError(f"batch_norm: eps must be positive, not {eps}")
-    wide = _wide(input)
-    if training:
-        if (running_mean is None) != (running_var is None):
-            raise ValueError("batch_norm: give both running_mean and running_var, or neither")
-        dims = (0, *range(2, input.ndim))
-        count = math.prod(input.shape[dim] for dim in dims)
-        if count == 1:
-            raise ValueError(
-                "batch_norm: training needs more than 1 value per channel, "
-                f"but the input has sizes {list(input.shape)}"
-            )
-        if not count:
-            return _scale_and_shift(wide, weight, bias).to(input.dtype, copy=True)
-        mean = wide.mean(dims, True)
-        centred = wide - mean
-        variance = centred.square().mean(dims, True)
-        tape.without_grad(_track, running_mean, mean, momentum)
-        tape.without_grad(_track, running_var, variance.detach() * (count / (count - 1)), momentum)
-    elif running_mean is None or running_var is None:
-        raise RuntimeError("batch_norm: running_mean and running_var are needed outside training")
-    else:
-        centred, variance = wide - _by_channel(running_mean, wide), _by_channel(running_var, wide)
-    return _scale_and_shift(centred * (variance + eps).rsqrt(), weight, bias).to(input.dtype)
+    """Divide by ``(k + alpha * m) ** beta``, where m is the mean square of ``size`` channels."""
+    if input.ndim < 3:
+        raise ValueError(f"local_response_norm: the input needs 3 or more dims, not {input.ndim}")
+    if not input.numel():
+        return input
+    if size < 1:
+        raise RuntimeError(f"local_response_norm: size must be positive, not {size}")
+    squares = pad(_wide(input).square(), (0, 0) * (input.ndim - 2) + (size // 2, (size - 1) // 2))
+    sums = squares.unfold(1, size, 1).sum(-1)
+    if not input.is_floating_point():
+        return input / (sums // size * alpha + k) ** beta
+    return (input / (sums / size * alpha + k) ** beta).to(input.dtype)
 
 
 @op(forms=FUNCTIONAL)

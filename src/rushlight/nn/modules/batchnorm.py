@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight._ops.batch_norms import batch_norm
+
 from rushlight._core import dtypes
 from rushlight._ops.factories import empty
-from rushlight._ops.standardization import batch_norm
 from rushlight._tensor.tensor import Tensor
+from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import _Norm
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm"]
 
 
-class _BatchNorm(_Norm):
-    """Uses the batch's statistics in training, and running averages of them in evaluation.
+class _NormBase(_Norm):
+    """A norm of each channel that may keep running averages of its statistics."""
 
-    With ``momentum=None`` every batch so far counts equally in those averages.
-    """
-
+    _version = 2  # PyTorch reads this from a state dict, to know that the count is there.
     _ranks: tuple[int, ...] = ()
 
     def __init__(
@@ -61,20 +61,6 @@ class _BatchNorm(_Norm):
             wanted = " or ".join(f"{rank}D" for rank in self._ranks)
             raise ValueError(f"{self._get_name()}: expected {wanted} input, got {input.ndim}D")
 
-    def forward(self, input: Tensor) -> Tensor:
-        self._check_input_dim(input)
-        mean, variance, momentum = self.running_mean, self.running_var, self.momentum
-        if self.training and not self.track_running_stats:
-            mean = variance = None
-        elif self.training and self.num_batches_tracked is not None:
-            self.num_batches_tracked.add_(1)
-            if momentum is None:
-                momentum = 1 / int(self.num_batches_tracked)
-        by_batch = self.training or (mean is None and variance is None)
-        return batch_norm(
-            input, mean, variance, self.weight, self.bias, by_batch, momentum or 0.0, self.eps
-        )
-
     def _load_from_state_dict(
         self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
     ) -> None:
@@ -88,6 +74,27 @@ class _BatchNorm(_Norm):
         return (
             f"{self.num_features}, {self._format_settings('eps', 'momentum', 'affine')}, "
             f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class _BatchNorm(_Norm):
+    """Uses the batch's statistics in training, and running averages of them in evaluation.
+
+    With ``momentum=None`` every batch so far counts equally in those averages.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        mean, variance, momentum = self.running_mean, self.running_var, self.momentum
+        if self.training and not self.track_running_stats:
+            mean = variance = None
+        elif self.training and self.num_batches_tracked is not None:
+            self.num_batches_tracked.add_(1)
+            if momentum is None:
+                momentum = 1 / int(self.num_batches_tracked)
+        by_batch = self.training or (mean is None and variance is None)
+        return batch_norm(
+            input, mean, variance, self.weight, self.bias, by_batch, momentum or 0.0, self.eps
         )
 
 
@@ -107,3 +114,43 @@ class BatchNorm3d(_BatchNorm):
     """Batch normalization of ``(batch, channels, depth, height, width)``."""
 
     _ranks = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Batch normalization of any number of dims. There is one process, so nothing is shared."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: Any = None,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        if process_group is not None:
+            raise NotImplementedError("SyncBatchNorm: process groups are not supported")
+        settings = eps, momentum, affine, track_running_stats, device, dtype
+        super().__init__(num_features, *settings, bias=bias)
+        self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim < 2:
+            raise ValueError(f"SyncBatchNorm: expected at least 2D input, got {input.ndim}D")
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
+        """Replace each batch norm in ``module`` by one of this class, with the same tensors."""
+        result = module
+        if isinstance(module, _BatchNorm):
+            settings = module.eps, module.momentum, module.affine, module.track_running_stats
+            result = cls(module.num_features, *settings, process_group).train(module.training)
+            for name in ("weight", "bias", "running_mean", "running_var", "num_batches_tracked"):
+                setattr(result, name, getattr(module, name))
+        for name, child in list(module.named_children()):
+            result.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+        return result

@@ -8,13 +8,13 @@ from typing import Any
 from rushlight._core.shapes import integers
 from rushlight._ops.factories import empty
 from rushlight._ops.normalization import layer_norm
-from rushlight._ops.standardization import group_norm, rms_norm
+from rushlight._ops.standardization import group_norm, local_response_norm, rms_norm
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn import init
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
-__all__ = ["GroupNorm", "LayerNorm", "RMSNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 class _Norm(Module):
@@ -110,3 +110,17 @@ class GroupNorm(_Norm):
     def extra_repr(self) -> str:
         settings = self._format_settings("eps", "affine")
         return f"{self.num_groups}, {self.num_channels}, {settings}, bias={self.bias is not None}"
+
+
+class LocalResponseNorm(Module):
+    """Divides by ``(k + alpha * m) ** beta``, where m is the mean square of ``size`` channels."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+    def extra_repr(self) -> str:
+        return f"{self.size}, {self._format_settings('alpha', 'beta', 'k')}"

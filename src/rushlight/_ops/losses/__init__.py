@@ -1,0 +1,1 @@
+"""Loss functions, with one module for each kind of target."""

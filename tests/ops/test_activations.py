@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from nn_parity import agree, both_refuse, functional_agrees, functional_refuses, normal
 
+import rushlight as rl
+
 IN_PLACE = [
     ("relu", {}),
     ("silu", {}),
@@ -14,6 +16,8 @@ IN_PLACE = [
     ("relu6", {}),
     ("hardswish", {}),
     ("hardsigmoid", {}),
+    ("threshold", {"threshold": -0.5, "value": 7.5}),
+    ("rrelu", {"lower": 0.1, "upper": 0.4}),
 ]
 ALL = [
     *IN_PLACE,
@@ -23,6 +27,9 @@ ALL = [
     ("softplus", {"beta": 2.5, "threshold": 3}),
     ("logsigmoid", {}),
     ("softsign", {}),
+    ("tanhshrink", {}),
+    ("hardshrink", {"lambd": 2}),
+    ("softshrink", {}),
 ]
 KINKS = np.float32([0, -0.0, -0.5, 2, 6, 3, -3, 20, -20, 95, -95, 1e-20, 1e9, -1e9])
 
@@ -69,9 +76,13 @@ def test_in_place_on_a_view(name, options):
     agree(program)
 
 
-@pytest.mark.parametrize("name", [name for name, _ in IN_PLACE])
-def test_in_place_refuses_a_leaf(name):
-    both_refuse(lambda t: getattr(t.nn.functional, name)(t.ones(2).requires_grad_(), inplace=True))
+@pytest.mark.parametrize(("name", "options"), IN_PLACE)
+def test_in_place_refuses_a_leaf(name, options):
+    both_refuse(
+        lambda t: getattr(t.nn.functional, name)(
+            t.ones(2).requires_grad_(), inplace=True, **options
+        )
+    )
 
 
 @pytest.mark.usefixtures("every_mode")
@@ -100,6 +111,11 @@ def test_integers(name):
         ("hardtanh", np.uint8([1])),
         ("celu", normal(2), 0.0),
         ("prelu", normal(2, 3), normal(2)),
+        ("softshrink", normal(2), -1),
+        ("hardshrink", np.arange(3)),
+        ("threshold", normal(2), 0, 1e50),
+        ("rrelu", normal(2), 0.5, 0.1),
+        ("rrelu", np.arange(3), 0.1, 0.5, True),
     ],
 )
 def test_bad_arguments(call):
@@ -108,3 +124,33 @@ def test_bad_arguments(call):
 
 def test_gelu_refuses_an_unknown_form():
     functional_refuses("gelu", normal(2), approximate="sigmoid")
+
+
+def test_threshold_truncates_its_numbers_for_integers():
+    functional_agrees("threshold", np.arange(-3, 4), -1.5, 7.7, order=0)
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize("hard", [False, True])
+def test_gumbel_softmax_draws_what_pytorch_does(hard):
+    functional_agrees("gumbel_softmax", normal(6, 5, 4), tau=0.7, hard=hard, dim=1)
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize("inplace", [False, True])
+def test_rrelu_draws_a_slope_for_each_negative_element(inplace):
+    rl.manual_seed(0)
+    x = rl.tensor(normal(4000), requires_grad=True)
+    y = rl.nn.functional.rrelu(x.clone(), 0.2, 0.6, training=True, inplace=inplace)
+    y.sum().backward()
+    slopes = x.grad[x < 0]
+    assert rl.equal(y, x * x.grad) and (x.grad[x > 0] == 1).all()
+    assert 0.2 <= slopes.min() < 0.21 and 0.59 < slopes.max() <= 0.6
+    assert abs(slopes.mean() - 0.4) < 0.01
+
+
+def test_rrelu_takes_a_generator():
+    first, second = (
+        rl.rrelu(-rl.ones(9), 0.1, 0.3, True, rl.Generator().manual_seed(1)) for _ in range(2)
+    )
+    assert rl.equal(first, second) and first.std() > 0

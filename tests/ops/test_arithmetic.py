@@ -57,8 +57,18 @@ VALID = [
     "ints.eq_(2.0)",
     "matrix * np.arange(3)",
     "ints + np.ones(3, np.float32)",
+    "matrix.add(2, ints), lib.sub(matrix, scalar, ints), matrix.add_(-0.5, ints), ints.add(2, 3)",
+    "lib.addcmul(matrix, 2, matrix, ints), matrix.addcdiv_(-2, matrix + 1, scalar)",
+    "grad(leaf.add(2, leaf * leaf).addcmul_(3, leaf, leaf).sum(), leaf)",
+    "matrix.__div__(2), matrix.__rdiv__(2), matrix.__idiv__(2)",
+    "ints.float_power(-1), lib.float_power(2, mask), matrix.float_power(matrix.half())",
+    "complexes.float_power(2), matrix.double().float_power_(0.5)",
 ]
 INVALID = [
+    "matrix.add(matrix, 2)",
+    "matrix.add(2, matrix, alpha=3)",
+    "matrix.float_power_(2)",
+    "lib.float_power(2, 3)",
     "lib.atan2(matrix, 1)",
     "lib.lerp(matrix, 1, 0.5)",
     "lib.lerp(matrix, matrix.double(), 0.5)",

@@ -18,8 +18,18 @@ VALID = [
     "lib.allclose(matrix, matrix)",
     "lib.isclose(ints, ints)",
     "tensor([complex(inf, nan), complex(1, -inf)]).nan_to_num(0, 9, -9)",
+    "x = tensor([-inf, -1, 0, inf, nan]); x[:, None].fmax(x), x[:, None].fmin(x.double())",
+    "x = tensor([1, 2, nan], requires_grad=True); grad(x[:, None].fmax(x).sum(), x)",
+    "x = tensor([1, 2, nan], requires_grad=True); grad(x[:, None].fmin(x).sum(), x)",
+    "x = tensor([-inf, -1, 0, inf, nan]); x.isposinf(), x.isneginf(), x.heaviside(scalar)",
+    "ints.isposinf(), mask.isneginf(), mask.fmax(~mask), mask.heaviside(~mask)",
+    "(complexes - 2j).isreal(), ints.t().isreal(), leaf.isreal(), ints.heaviside_(ints + 7)",
 ]
 INVALID = [
+    "complexes.isposinf()",
+    "complexes.fmax(complexes)",
+    "matrix.heaviside(ints)",
+    "matrix.fmin(1)",
     "matrix.masked_fill(ints, 1)",
     "matrix.masked_fill(True, 1)",
     "matrix.masked_fill(mask, None)",

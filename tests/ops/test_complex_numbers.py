@@ -17,6 +17,8 @@ VALID = [
     "complexes.real = 1; complexes",
     "matrix.bfloat16() + complexes[0]",
     "matrix.bfloat16() * 1j",
+    "complexes.conj_physical_() is complexes, complexes, lib.conj_physical_(matrix)",
+    "complexes.conj().resolve_conj().is_conj(), lib.is_neg(matrix)",
 ]
 INVALID = [
     "complexes.sign()",

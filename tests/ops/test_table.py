@@ -48,7 +48,7 @@ def _operands(entry):
     kinds = [entry.body.__annotations__.get(name, "") for name in required]
     if not kinds or not all(kind == "Array" or kind.startswith("Tensor") for kind in kinds):
         return None
-    dtype = rl.int64 if "bitwise" in entry.name else rl.float64
+    dtype = rl.int64 if entry.name.startswith(("bitwise", "gcd", "lcm")) else rl.float64
     square = rl.tensor([[1.25, 2.5], [3.75, 1.0]]).to(dtype)
     return [square + at for at in range(len(required))]
 

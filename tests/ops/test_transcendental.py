@@ -11,8 +11,14 @@ VALID = [
     "x = tensor([-inf, -2, -0.5, 0, 0.5, 1, 9, inf, nan]); x.atanh(), x.erf(), x.erfc()",
     "ints.sigmoid(), mask.exp(), complexes.log(), complexes.tanh()",
     "matrix.atan2(-matrix), matrix.hypot(matrix[0]), matrix.logaddexp(tensor(-inf))",
+    "ints.deg2rad(), mask.rad2deg(), matrix.rad2deg_(), complexes.sinc(), matrix.half().sinc()",
+    "x = tensor([-inf, -200, 0, 1, 200, inf, nan]); x[:, None].logaddexp2(x)",
+    "grad(leaf.deg2rad().logaddexp2(leaf.rad2deg() / 50).sum(), leaf)",
+    "x = (leaf - 2) / 2; y = x.logit(); y, grad(y.sum(), leaf), lib.logit_(matrix / 5, 1e-3)",
 ]
 INVALID = [
+    "complexes.deg2rad()",
+    "ints.logaddexp2(ints)",
     "complexes.erf()",
     "matrix.hypot(1)",
 ]

@@ -334,16 +334,23 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
     return _apply(_threshold, input, inplace, threshold=threshold, value=value)
 
 
+def _shrink_grad(grad: Tensor, input: Tensor, lambd: float) -> Tensor:
+    return _threshold_grad(grad, input.abs(), lambd)
+
+
+@pointwise(FLOATS, grads={"input": _shrink_grad})
+def _hardshrink(input: Array, *, lambd: Array) -> Array:
+    return prims.where(prims.absolute(input) <= lambd, 0, input)
+
+
 @op(forms=FUNCTION | METHOD | FUNCTIONAL)
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Replace by zero the elements that are within ``lambd`` of it."""
-    check_kind("hardshrink", input.dtype, FLOATS.accepts)
-    return where(input.detach().abs() <= lambd, 0, input)
+    # As in a comparison, the number is first rounded to the tensor's dtype.
+    return _hardshrink(input, lambd=input.new_full((), lambd))
 
 
-@pointwise(
-    FLOATS, grads={"input": lambda grad, input, lambd: _threshold_grad(grad, input.abs(), lambd)}
-)
+@pointwise(FLOATS, grads={"input": _shrink_grad})
 def _softshrink(input: Array, *, lambd: Array) -> Array:
     return prims.where(prims.absolute(input) <= lambd, 0, input - prims.copysign(lambd, input))
 

@@ -38,6 +38,12 @@ def resolve_conj(input: Tensor) -> Tensor:
     return input
 
 
+@op(aliases=["is_neg"])
+def is_conj(input: Tensor) -> bool:
+    """Return False: no tensor has a conjugation or a negation still to be applied."""
+    return False
+
+
 def _paired(grad: Tensor) -> Tensor:
     return view_as_complex(grad.clone(memory_format=contiguous_format))
 

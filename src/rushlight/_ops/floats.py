@@ -44,7 +44,11 @@ def _split(x: Array) -> tuple[Array, Array]:
     return prims.where(is_ordinary, mantissa, x), prims.where(is_ordinary, exponent, 0)
 
 
-@pointwise(FLOATS, grads={"input": lambda grad, input: _scale(grad, -_exponent(input))})
+def _mantissa_grad(grad: Tensor, input: Tensor) -> Tensor:
+    return _scale(grad, -_exponent(input))
+
+
+@pointwise(FLOATS, grads={"input": _mantissa_grad})
 def _mantissa(input: Array) -> Array:
     return _split(input)[0]
 
@@ -56,7 +60,7 @@ def _exponent(input: Array) -> Array:
 
 @op()
 def frexp(input: Tensor) -> results.Result:
-    """Return a mantissa, from 0.5 up to 1 in size, and the exponent that ``ldexp`` would undo."""
+    """Return a mantissa, from 0.5 up to 1 in size, and the power of two that scales it back."""
     elementwise.check_kind("frexp", input.dtype, FLOATS.accepts, RuntimeError)
     return _Parts((_mantissa(input), _exponent(input)))
 
@@ -83,7 +87,11 @@ def _within(x: Array, limit: int) -> Array:
     return prims.maximum(prims.minimum(x, limit), -limit)
 
 
-@op(grads={"input": lambda grad, power: _scale(grad, power)}, history="Ldexp")
+def _scale_grad(grad: Tensor, power: Tensor) -> Tensor:
+    return _scale(grad, power)
+
+
+@op(grads={"input": _scale_grad}, history="Ldexp")
 def _scale(input: Tensor, power: Tensor) -> Tensor:
     return _ldexp(input, power)
 
@@ -103,7 +111,7 @@ def _inexact_ldexp(input: Array, other: Array) -> Array:
 @op(inplace=FUNCTION | METHOD)
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """Return ``input * 2**other``. With integer powers of a float, no step on the way overflows."""
-    if input.dtype.is_floating_point and other.dtype._kind <= dtypes.INTEGER:
+    if input.dtype.is_floating_point and other.dtype._kind == dtypes.INTEGER:
         return _scale(input, other)
     return _inexact_ldexp(input, other)
 

@@ -58,7 +58,7 @@ def digamma(input: Array) -> Array:
     return prims.where(input == 0, -1 / input, value)
 
 
-@pointwise(REAL_TO_FLOAT, grads={"input": lambda grad, input: grad * polygamma(2, input)})
+@pointwise(REAL_TO_FLOAT, grads={"input": lambda grad, input: grad * _polygamma(input, n=2)})
 def _trigamma(input: Array) -> Array:
     count, bernoulli = _terms(input)
     x = prims.where(input < 0, 1 - input, input)

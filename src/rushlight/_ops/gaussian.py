@@ -49,7 +49,7 @@ def _erfcx(x: Array) -> Array:
     namespace="special",
 )
 def erfcx(input: Array) -> Array:
-    """Return ``exp(input**2) * erfc(input)``, which neither factor could for large inputs."""
+    """Return ``exp(input**2) * erfc(input)``, also where those factors overflow and underflow."""
     return _erfcx(input)
 
 

@@ -43,8 +43,21 @@ def test_dtype_converts_first():
     both_raise(IndexError, lambda lib: lib.ones(2).cumprod(1))
 
 
-def test_a_scan_counts_as_a_fallback():
-    with rl.lazy.mode("auto"):
-        rl.lazy.metrics.reset()
-        assert rl.ones(5000).cumsum(0)[-1] == 5000
-        assert "aten::cumsum" in rl.lazy.metrics.counter_names()
+@pytest.mark.parametrize("name", ["cummax", "cummin"])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_running_extremes_with_ties_and_nans(name, dim):
+    data = floats(70, 130).round()
+    data[data == 3] = np.nan
+    agree(lambda lib, x: tuple(getattr(x.t(), name)(dim)), data, grad=True)
+
+
+def test_logcumsumexp_does_not_overflow():
+    data = floats(4, 9, dtype=np.float64) * 1000
+    agree(lambda lib, x: x.logcumsumexp(1), data, grad=True, tolerance=1e-11)
+
+
+def test_a_running_sum_is_compiled_with_what_feeds_it(compiled):
+    x = rl.tensor(floats(3, 100_000))
+    (x * 2).cumsum(1).tolist()
+    assert rl.lazy.metrics.counter_value("KernelLaunch") == 1
+    assert "aten::cumsum" not in rl.lazy.metrics.counter_names()

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rushlight._compiler.access import Access, Shape, row_major
 from rushlight._compiler.nodes import IMMEDIATES, Graph, Node, View
-from rushlight._compiler.symbols import Int, all_same, is_constant, product, same
+from rushlight._compiler.symbols import Int, all_same, hint, is_constant, product
+from rushlight._compiler.views import (
+    broadcast_shape,
+    canonical,
+    dim_order,
+    expanded,
+    is_whole,
+    permuted,
+    through,
+)
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Axes
+from rushlight._core.shapes import inverse
 
-FEW_ROWS = 4
-_SLAB_ROWS = 128
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le", "gt", "ge"})
-_REDUCTIONS = frozenset({"total", "product", "largest", "smallest"})
+_SCANS = {"add": "total", "mul": "product", "maximum": "largest", "minimum": "smallest"}
+_REDUCTIONS = frozenset(_SCANS.values())
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., Any]:
@@ -37,10 +46,14 @@ class Expression(prims.Traced):
     def ndim(self) -> int:
         return len(self.view.shape)
 
+    def of(self, view: View) -> Expression:
+        """Return the stand-in for another view in the same graph."""
+        return Expression(self.builder, view)
+
     def apply(self, name: str, *arguments: Any) -> Any:
         if name in _REDUCTIONS:
             return self.builder.reduce(name, *arguments)
-        special = getattr(self.builder, name, None)
+        special = self.builder.rules.get(name) or getattr(self.builder, name, None)
         return special(*arguments) if special else self.builder.elementwise(name, *arguments)
 
     def __bool__(self) -> bool:
@@ -59,56 +72,22 @@ class Expression(prims.Traced):
     __gt__, __ge__ = _operator("gt"), _operator("ge")
 
 
-def broadcast_shape(*shapes: Shape) -> Shape:
-    """The calls were checked when they were recorded, so any size but 1 will do."""
-    result: list[Int] = [1] * max(map(len, shapes))
-    for shape in shapes:
-        for dim, size in enumerate(shape, len(result) - len(shape)):
-            if not is_constant(size, 1):
-                result[dim] = size
-    return tuple(result)
-
-
-def expanded(view: View, shape: Shape) -> View:
-    added = (0,) * (len(shape) - len(view.shape))
-    return View(
-        view.node, view.dtype, shape, Access(added + view.access.strides, view.access.offset)
-    )
-
-
-def permuted(view: View, order: Sequence[int]) -> View:
-    shape = tuple(view.shape[dim] for dim in order)
-    return View(view.node, view.dtype, shape, view.access.permuted(order))
-
-
-def is_whole(view: View) -> bool:
-    """Whether the view shows all of its node's bytes, in order."""
-    nbytes = product(view.shape) * view.dtype.itemsize
-    return view.access.matches(row_major(view.shape)) and same(nbytes, view.node.nbytes)
-
-
-def _streams_better_in_slabs(a: View, b: View) -> bool:
-    """Whether a few rows meet a large row-major matrix of weights.
-
-    That is bound by memory. Threads that shared out its columns would each read short pieces of
-    every row, which is a third slower than reading whole rows.
-    """
-    return (
-        len(a.shape) == 2
-        and b.node.op == "input"
-        and b.access.strides[1] == 1
-        and a.shape[0] <= FEW_ROWS
-        and product(b.shape) >= 2**18
-        and b.shape[0] >= 2 * _SLAB_ROWS
-        and b.shape[0] % _SLAB_ROWS == 0
-    )
+def _distinct_elements(view: View) -> int:
+    return product(hint(size) for size, step in zip(view.shape, view.access.strides) if hint(step))
 
 
 class Builder:
-    """Adds nodes to a graph. A primitive that is not elementwise has a method of its name."""
+    """Adds nodes to a graph. A primitive is elementwise unless it has a rule or a method.
 
-    def __init__(self) -> None:
-        self.graph = Graph()
+    A *loose* node lies in memory in an order that suited the compiler, as a convolution's result
+    has its channels last. What is computed from it keeps that order. The copy that puts a call's
+    result in the order that the user sees is bypassed by its readers, and so is seldom made.
+    """
+
+    def __init__(self, rules: Mapping[str, Callable[..., Expression]]) -> None:
+        self.graph, self.rules = Graph(), rules
+        self.loose: set[Node] = set()
+        self.originals: dict[Node, View] = {}  # Of the copies of loose nodes.
         self.scatters: dict[Node, tuple[View, tuple[Any, ...]]] = {}  # Into what, and how.
 
     def add_node(
@@ -129,7 +108,34 @@ class Builder:
         same_type = view.dtype is node.dtype or node.op == "input"
         if same_type and node.op not in IMMEDIATES and is_whole(view):
             return node
-        return self.copy(view).node
+        copy = self.copy(view).node
+        if node in self.loose:
+            self.originals[copy] = view
+        return copy
+
+    def bypassing_copy(self, view: View) -> View:
+        original = self.originals.get(view.node)
+        if original is None or original.dtype is not view.dtype:
+            return view
+        return through(original, view.shape, view.access) or view
+
+    def in_best_order(self, add: Callable[..., Expression], *operands: View) -> Expression:
+        """Call ``add(order, *operands)``, with dims in the order of the largest loose operand."""
+        leaders = [each for each in operands if each.node in self.loose]
+        usual = list(range(len(operands[0].shape)))
+        order = dim_order(max(leaders, key=_distinct_elements)) if leaders else usual
+        if order == usual:
+            return add(order, *operands)
+        made = add(order, *(permuted(each, order) for each in operands))
+        result = permuted(made.view, inverse(order))
+        if dim_order(result) != usual:
+            self.loose.add(result.node)
+        return made.of(result)
+
+    def add_map(self, op: str, dtype: dtypes.dtype, *operands: View) -> Expression:
+        return self.in_best_order(
+            lambda _, *xs: self.add_node(op, dtype, xs[0].shape, *xs), *operands
+        )
 
     def assign(
         self, base: Node, dtype: dtypes.dtype, shape: Shape, target: Access, source: View
@@ -150,7 +156,7 @@ class Builder:
         ]
         shape = broadcast_shape(*(view.shape for view in views))
         result = dtypes.bool_ if op in _COMPARISONS else dtype
-        return self.add_node(op, result, shape, *(expanded(view, shape) for view in views))
+        return self.add_map(op, result, *(expanded(view, shape) for view in views))
 
     def dtype_of(self, x: Expression) -> dtypes.dtype:
         return x.view.dtype
@@ -158,10 +164,10 @@ class Builder:
     def cast(self, x: Expression, dtype: dtypes.dtype) -> Expression:
         if x.view.dtype is dtype:
             return x
-        return self.add_node("cast", dtype, x.shape, x.view)
+        return self.add_map("cast", dtype, x.view)
 
     def bits_as(self, x: Expression, dtype: dtypes.dtype) -> Expression:
-        return self.add_node("bits_as", dtype, x.shape, x.view)
+        return self.add_map("bits_as", dtype, x.view)
 
     def constant(self, like: Expression, number: float) -> Expression:
         return self.immediate("constant", like.view.dtype, number)
@@ -175,81 +181,25 @@ class Builder:
     def iota(self, like: Expression, shape: Shape, dim: int | None) -> Expression:
         if dim is not None:
             shape = (shape[dim], *[1] * (len(shape) - 1 - dim % len(shape)))
-        return self.add_node("iota", dtypes.int64, tuple(shape))
-
-    def permute(self, x: Expression, order: Sequence[int]) -> Expression:
-        return Expression(self, permuted(x.view, order))
+        return self.add_node("iota", dtypes.int64, canonical(shape))
 
     def reduce(self, kind: str, x: Expression, dims: Sequence[int]) -> Expression:
         reduced = {dim % x.ndim for dim in dims if not is_constant(x.shape[dim], 1)}
-        if not reduced:
+
+        def add(order: Sequence[int], view: View) -> Expression:
+            shape = tuple(1 if dim in reduced else x.shape[dim] for dim in order)
+            return self.add_node("reduce", view.dtype, shape, view, detail=kind)
+
+        return self.in_best_order(add, x.view) if reduced else x
+
+    def scan(self, x: Expression, combine: str, dim: int) -> Expression:
+        if not x.ndim or is_constant(x.shape[dim], 1):
             return x
-        shape = tuple(1 if dim in reduced else size for dim, size in enumerate(x.shape))
-        return self.add_node("reduce", x.view.dtype, shape, x.view, detail=kind)
-
-    def matmul(self, left: Expression, right: Expression) -> Expression:
-        batch = broadcast_shape(left.shape[:-2], right.shape[:-2])
-        a, b = (expanded(each.view, batch + each.shape[-2:]) for each in (left, right))
-        shape = (*batch, a.shape[-2], b.shape[-1])
-        # These choices change the order of additions, so they are guarded both ways.
-        if shape[-2] > FEW_ROWS and shape[-1] <= FEW_ROWS:
-            # Back ends are built for few rows, so turn few columns into that.
-            swap = (*range(len(batch)), len(batch) + 1, len(batch))
-            operands = (Expression(self, permuted(view, swap)) for view in (b, a))
-            return self.permute(self.matmul(*operands), swap)
-        if a.dtype.is_floating_point and _streams_better_in_slabs(a, b):
-            return self._in_slabs(a, b)
-        if a.dtype.is_floating_point:
-            return self.add_node("matmul", a.dtype, shape, a, b)
-        # Integers are rare enough to be multiplied and summed by ordinary kernels.
-        terms = self._with_unit_dim(a, len(shape)) * self._with_unit_dim(b, len(batch))
-        return self._reshaped(self.reduce("total", terms, (-2,)), shape)
-
-    def _in_slabs(self, a: View, b: View) -> Expression:
-        """Multiply by slabs of the right operand's rows, and add up the results."""
-        (rows, depth), columns = a.shape, b.shape[1]
-        slabs = depth // _SLAB_ROWS
-        left, right = (
-            View(
-                x.node,
-                x.dtype,
-                shape,
-                Access((step * _SLAB_ROWS, *x.access.strides), x.access.offset),
-            )
-            for x, shape, step in (
-                (a, (slabs, rows, _SLAB_ROWS), a.access.strides[1]),
-                (b, (slabs, _SLAB_ROWS, columns), b.access.strides[0]),
-            )
-        )
-        parts = self.add_node("matmul", a.dtype, (slabs, rows, columns), left, right)
-        return self._reshaped(self.reduce("total", parts, (0,)), (rows, columns))
-
-    def _reshaped(self, x: Expression, shape: Shape) -> Expression:
-        return Expression(self, View(self.as_node(x.view), x.view.dtype, shape, row_major(shape)))
-
-    def _with_unit_dim(self, view: View, dim: int) -> Expression:
-        shape, strides = list(view.shape), list(view.access.strides)
-        shape.insert(dim, 1)
-        strides.insert(dim, 0)
-        access = Access(tuple(strides), view.access.offset)
-        return Expression(self, View(view.node, view.dtype, tuple(shape), access))
-
-    def concatenate(self, dim: int, *parts: Expression) -> Expression:
-        if len(parts) == 1:
-            return parts[0]
-        dtype, sizes = parts[0].view.dtype, list(parts[0].shape)
-        sizes[dim] = sum(part.shape[dim] for part in parts)
-        whole = self.add_node("empty", dtype, tuple(sizes)).view
-        node, start = whole.node, 0
-        for part in parts:
-            pairs = zip(part.shape, whole.access.strides)
-            strides = tuple(0 if is_constant(size, 1) else step for size, step in pairs)
-            target = Access(strides, start * whole.access.strides[dim])
-            node = self.assign(node, dtype, whole.shape, target, part.view)
-            start = start + part.shape[dim]
-        return Expression(self, View(node, dtype, whole.shape, whole.access))
+        detail = _SCANS[combine], dim % x.ndim
+        return self.add_node("scan", x.view.dtype, x.shape, x.view, detail=detail)
 
     def gather(self, x: Expression, axes: Axes, shape: Shape, *indices: Expression) -> Expression:
+        shape = canonical(shape)
         access, shift = self._positions(x.view, axes, shape, indices)
         source = View(x.view.node, x.view.dtype, shape, access)
         return self.add_node("gather", source.dtype, shape, source, shift)

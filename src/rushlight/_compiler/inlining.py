@@ -204,7 +204,12 @@ def _kernel(root: _Root) -> Kernel:
         )
         return Kernel(root.domain, tuple(code))
     own = row_major(node.shape)
-    if not node.is_map:
+    if node.op == "scan":
+        kind, dim = node.detail
+        rows = row_major((*node.shape[:dim], 1, *node.shape[dim + 1 :]))
+        code.append(Instruction("scan", node.dtype, results, kind, access=rows))
+        results = (len(code) - 1,)
+    elif not node.is_map:
         access = own if node.op == "reduce" else None
         op = "reduce" if node.op == "reduce" else "product"
         code.append(Instruction(op, node.dtype, results, node.detail, access=access))

@@ -39,7 +39,7 @@ def _may_join(first: Kernel, second: Kernel) -> bool:
         or (first.matmul and second.reduced)
         or len(code) > MAX_INSTRUCTIONS
         or len({each.node for each in code}) > _MAX_STREAMS
-        or any(each.op == "scatter" for each in code)
+        or any(each.op in ("scatter", "scan") for each in code)
         or sum(node.base is not None for node in first.written + second.written) > 1
     )
 

@@ -5,6 +5,7 @@ Besides the graph's elementwise ops and immediates, an instruction can be:
 - ``load``, ``gather``, ``store``, ``scatter``: these touch ``node`` through ``access``.
 - ``reduce``: its ``access`` ignores exactly the dims that it reduces. Its result is the same for a
   whole row, and later instructions may use it at each point of that row.
+- ``scan``: like ``reduce``, but gives the result so far at each point. Only a store follows it.
 - ``product``: this point's element of the kernel's matrix product.
 """
 
@@ -46,7 +47,7 @@ class Kernel:
 
     @property
     def reduced(self) -> tuple[int, ...]:
-        first = next(self.instructions("reduce"), None)
+        first = next(self.instructions("reduce", "scan"), None)
         return () if first is None else first.access.ignored_dims(self.shape)
 
     @property
@@ -61,6 +62,8 @@ class Kernel:
     @property
     def is_long_reduction(self) -> bool:
         """Whether threads must share rows, because there are too few to go round."""
+        if any(self.instructions("scan")):
+            return False
         return self.reduced_size >= _LONG_REDUCTION and self.kept_size <= _FEW_ROWS
 
     @property

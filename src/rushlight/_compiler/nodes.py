@@ -10,7 +10,9 @@ constant  a number that is part of a formula, in ``detail``
 iota      each element is its own position
 empty     memory that later writes fill
 reduce    ``detail`` names the primitive; reduced dims stay, with size 1
-matmul    a batch of matrix products
+scan      a reduction that keeps every partial result; ``detail`` is the primitive and the dim
+matmul    a batch of matrix products. With a ``detail``, operand 0 has one batch dim, that many
+          dims of rows, and then any number of dims of depth
 gather    operand 0 is read at its own position plus operand 1
 assign    ``base``, with operand 0 written at ``target``
 scatter   the same, at ``target`` plus operand 1; ``detail`` names how to combine, if at all
@@ -28,7 +30,7 @@ from rushlight._compiler.symbols import Int, product
 from rushlight._core import dtypes
 
 IMMEDIATES = frozenset({"scalar", "size", "constant", "iota"})  # These occupy no memory.
-_NOT_MAPS = IMMEDIATES | {"input", "empty", "reduce", "matmul", "assign", "scatter"}
+_NOT_MAPS = IMMEDIATES | {"input", "empty", "reduce", "scan", "matmul", "assign", "scatter"}
 
 
 @dataclass(eq=False, slots=True)

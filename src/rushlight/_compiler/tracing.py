@@ -6,17 +6,31 @@ split and ``_Reader`` undoes it, so the two must walk a call in the same order.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rushlight._compiler import placing, products
 from rushlight._compiler.access import Access, Shape, row_major
-from rushlight._compiler.expressions import Builder, Expression, expanded, is_whole, permuted
+from rushlight._compiler.expressions import Builder, Expression
 from rushlight._compiler.nodes import Graph, Node, View
 from rushlight._compiler.symbols import Int, product
+from rushlight._compiler.views import expanded, is_whole, permuted
 from rushlight._core import dtypes
 from rushlight._core.graph import Call
 from rushlight._core.layout import Layout
+
+_RULES: dict[str, Callable[..., Expression]] = {
+    "matmul": products.matmul,
+    "contract": products.contract,
+    "permute": placing.permute,
+    "reshape": placing.reshape,
+    "crop": placing.crop,
+    "windows": placing.windows,
+    "filled": placing.filled,
+    "place": placing.place,
+    "concatenate": placing.concatenate,
+}
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,7 @@ def trace(recording: Recording, integers: Sequence[Int]) -> tuple[Graph, list[dt
 
 class _Reader:
     def __init__(self, recording: Recording, integers: Iterator[Int]) -> None:
-        self.builder = Builder()
+        self.builder = Builder(_RULES)
         self.integers = integers
         self.wiring = iter(recording.wiring)
         self.made: list[Node] = []
@@ -107,7 +121,7 @@ class _Reader:
         if operand is None or cast is None:
             return None
         if isinstance(operand, Layout):
-            value = Expression(self.builder, self._view(operand))
+            value = Expression(self.builder, self.builder.bypassing_copy(self._view(operand)))
         else:
             self.scalars.append(_scalar_dtype(operand, cast))
             value = self.builder.immediate("scalar", self.scalars[-1], len(self.scalars) - 1)

@@ -191,6 +191,53 @@ matmul = _primitive("matmul", np.matmul)
 
 
 @primitive
+def contract(left: Array, right: Array, sets_order: bool) -> Array:
+    """Multiply [group, *rows, *depth] by [group, *depth, column], summing over the depth.
+
+    With ``sets_order``, later results may lie in memory as this one happens to.
+    """
+    groups, *depth, columns = right.shape
+    rows, terms = left.shape[1 : -len(depth)], math.prod(depth)
+    product = left.reshape(groups, math.prod(rows), terms) @ right.reshape(groups, terms, columns)
+    return product.reshape(groups, *rows, columns)
+
+
+# A formula may work out the sizes that these take from its operands' own.
+permute = _primitive("permute", np.transpose)
+reshape = _primitive("reshape", np.reshape)
+
+
+@primitive
+def crop(x: Array, start: Sequence[int], shape: Sequence[int]) -> Array:
+    return x[tuple(slice(at, at + size) for at, size in zip(start, shape))]
+
+
+@primitive
+def windows(
+    x: Array, counts: Sequence[int], steps: Sequence[int], size: Sequence[int], gaps: Sequence[int]
+) -> Array:
+    """Replace the last dims by [*counts, *size]: windows ``steps`` apart, which must fit."""
+    first = x.ndim - len(counts)
+    strides = [stride * times for stride, times in zip(x.strides[first:] * 2, (*steps, *gaps))]
+    shape = (*x.shape[:first], *counts, *size)
+    return np.lib.stride_tricks.as_strided(x, shape, (*x.strides[:first], *strides))
+
+
+@primitive
+def filled(like: Array, shape: Sequence[int], number: float) -> Array:
+    """Return ``number`` everywhere, in the dtype of ``like`` and, if the ranks agree, its order."""
+    return np.full_like(like, number, shape=shape)
+
+
+@primitive
+def place(base: Array, x: Array, start: Sequence[int]) -> Array:
+    """Return ``base`` with ``x`` written at ``start``."""
+    result = np.array(base)
+    crop(result, start, x.shape)[...] = x
+    return result
+
+
+@primitive
 def concatenate(dim: int, *parts: Array) -> Array:
     return np.concatenate(parts, dim)
 

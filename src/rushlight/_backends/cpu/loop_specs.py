@@ -67,7 +67,7 @@ def _step(instruction: Instruction, words: list[Int], locate: Locate, first_scal
     elif op == "iota":
         words.append(access.offset)
     strides = []
-    for stride in access.strides if access is not None and op != "reduce" else ():
+    for stride in access.strides if access is not None and op not in ("reduce", "scan") else ():
         strides.append(IGNORED if same(stride, 0) else UNIT if same(stride, 1) else len(words))
         if strides[-1] >= 0:
             words.append(stride)

@@ -20,7 +20,7 @@ from rushlight._backends.cpu.ir import I64, POINTER, VOID, Type, Value
 from rushlight._backends.cpu.loop_specs import IGNORED, UNIT, LoopSpec, Step
 from rushlight._backends.cpu.matmul_tiled import tile_rows
 from rushlight._backends.cpu.reductions import Reduction
-from rushlight._compiler.kernels import WRITES
+from rushlight._compiler.kernels import WRITES, accumulator
 from rushlight._core import dtypes
 
 PARAMETERS = (POINTER, POINTER, I64, I64, I64, I64, POINTER, I64)
@@ -71,12 +71,16 @@ class _Generator:
         varies = self.vector_dim in moving or any(self.varies[x] for x in step.arguments)
         if step.op == "reduce":
             depth, passes, varies = self.kept_rank, passes + 1, self.spec.has_columns
+        elif step.op == "scan":
+            depth = self.spec.rank
         self.depths.append(depth)
         self.passes.append(passes)
         self.varies.append(varies)
 
     def _choose_lanes(self) -> int:
         for step in self.steps:
+            if step.op == "scan" and not self.spec.has_columns:
+                return 0
             if step.op == "scatter" and (
                 self.varies[step.arguments[1]] or step.strides[-1:] != (UNIT,)
             ):
@@ -141,6 +145,9 @@ class _Generator:
     def _emit_row(self, scope: _Scope) -> None:
         """Emit all that happens at one point of the kept dims."""
         self._hoist(scope, 0)
+        if self.steps[-2].op == "scan":
+            self._emit_scan(scope, len(self.steps) - 2)
+            return
         for number in range(1, max(self.passes) + 1):
             self._emit_pass(scope, number)
             self._hoist(scope, number)
@@ -148,6 +155,20 @@ class _Generator:
         if inner and not self._last_pass_stores():
             self._over_reduced_dims(scope, lambda point: self._write_all(point, inner))
         self._write_all(scope, self._writes(inner=False))
+
+    def _emit_scan(self, scope: _Scope, at: int) -> None:
+        step = self.steps[at]
+        wide = accumulator("total", step.dtype)  # For products too, as in PyTorch.
+        running = Reduction(self.f, step.detail, wide, None, self.lanes, self.target)
+
+        def advance(point: _Scope) -> None:
+            self._compute(point, step.arguments)
+            term = point.values[step.arguments[0]]
+            running.take(elements.cast(term, step.dtype, wide, self.target), None)
+            point.values[at] = elements.cast(running.result(False), wide, step.dtype, self.target)
+            self._write_all(point, [at + 1])
+
+        self._over_reduced_dims(scope, advance)
 
     def _writes(self, inner: bool) -> list[int]:
         """Return the writes that happen at each point of a row, or those that happen once."""

@@ -16,8 +16,11 @@ from rushlight._backends.cpu.scheduler import DRIVER_PARAMETERS
 
 
 class Words(NamedTuple):
-    """A driver's first words. Then come (size, left stride, right stride) for each batch dim,
-    innermost first, and the epilogue's words."""
+    """A driver's first words.
+
+    Then come (size, stride) for each dim of a left operand of windows; (size, left stride, right
+    stride) for each batch dim, innermost first; and the epilogue's words.
+    """
 
     epilogue: Any
     batch_rank: Any
@@ -42,7 +45,7 @@ class Words(NamedTuple):
 class Piece:
     """The start of every driver: finds one block of one matrix of the batch."""
 
-    def __init__(self, element: str, target: Target) -> None:
+    def __init__(self, element: str, target: Target, window_rank: int = 0) -> None:
         self.f = f = Function("kernel", I32, DRIVER_PARAMETERS)
         self.element = element
         self.itemsize = Type(element).bits // 8
@@ -51,7 +54,9 @@ class Piece:
         words, self.table, piece, self.scratch = f.parameters
         self.given = given = Words(*(f.word(words, at) for at in range(len(Words._fields))))
         self.epilogue = f.word(words, 0, POINTER)
-        batch_words = words.at("i64", len(given))
+        places = range(len(given), len(given) + 2 * window_rank, 2)
+        self.window_dims = [(f.word(words, at), f.word(words, at + 1)) for at in places]
+        batch_words = words.at("i64", places.stop)
         self.epilogue_words = batch_words.at("i64", given.batch_rank * 3)
         self.stack = piece // given.blocks_down  # Neighbouring pieces share their columns.
         self.row = piece % given.blocks_down * given.block_rows

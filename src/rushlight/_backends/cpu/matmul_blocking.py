@@ -10,8 +10,8 @@ from rushlight._backends.cpu.loop_specs import Locate
 from rushlight._backends.cpu.matmul import Words
 from rushlight._backends.cpu.matmul_thin import ThinSpec
 from rushlight._backends.cpu.matmul_tiled import TiledSpec
-from rushlight._compiler.expressions import FEW_ROWS
 from rushlight._compiler.nodes import Node
+from rushlight._compiler.products import FEW_ROWS
 from rushlight._compiler.symbols import (
     Int,
     ceil_div,
@@ -34,8 +34,8 @@ def plan(
 ) -> tuple[ThinSpec | TiledSpec, Int, list[Int]]:
     """Return the driver, the number of pieces, and the words that come before the epilogue's."""
     left, right = node.operands
-    *batch, rows, columns = node.shape
-    depth, itemsize = left.shape[-1], node.dtype.itemsize
+    *batch, depth, columns = right.shape
+    rows, itemsize = product(node.shape[len(batch) : -1]), node.dtype.itemsize
     spec = _choose(node)
     # How many pieces each matrix should give.
     most = ceil_div(rows * columns * depth, _MIN_PIECE_WORK)
@@ -51,8 +51,11 @@ def plan(
     operand_words: list[Any] = []
     for view in (left, right):
         slot, start = locate(view.node)
-        operand_words += [slot, start + view.access.offset * itemsize, *view.access.strides[-2:]]
+        strides = (0, 0) if node.detail and view is left else view.access.strides[-2:]
+        operand_words += [slot, start + view.access.offset * itemsize, *strides]
     words = [*Words(epilogue, len(batch), rows, columns, depth, *block, *counts, *operand_words)]
+    if node.detail:
+        words += [each for pair in zip(left.shape[1:], left.access.strides[1:]) for each in pair]
     for dim in reversed(range(len(batch))):
         words += [batch[dim], left.access.strides[dim], right.access.strides[dim]]
     return spec, product((*batch, *counts)), words
@@ -61,8 +64,11 @@ def plan(
 def _choose(node: Node) -> ThinSpec | TiledSpec:
     left, right = node.operands
     element, rows = elements.register_type(node.dtype), node.shape[-2]
-    left_kind = _contiguous_dim(left.shape, left.access.strides, {-1: "depth", -2: "rows"})
     right_kind = _contiguous_dim(right.shape, right.access.strides, {-1: "columns", -2: "depth"})
+    if node.detail:
+        depth_rank = len(left.shape) - 1 - node.detail
+        return TiledSpec(element, "windows", right_kind, node.detail, depth_rank)
+    left_kind = _contiguous_dim(left.shape, left.access.strides, {-1: "depth", -2: "rows"})
     streams = right_kind == "columns" or right_kind == left_kind == "depth"
     if streams and rows <= FEW_ROWS and same(rows, hint(rows)):
         return ThinSpec(element, hint(rows), right_kind)

@@ -5,16 +5,21 @@ the first. A thread keeps what it has packed for its next piece, so pieces can b
 finish together.
 
 A left operand with contiguous rows is read in place. Edge tiles are computed whole, on
-repeated rows and zero columns, and the epilogue ignores the excess.
+repeated rows and zero columns, and the epilogue ignores the excess. The windows of a convolution
+are read in place too, through two small tables: where each row starts, and where along it each
+step of depth lies.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from rushlight._backends.cpu.host import Target
-from rushlight._backends.cpu.ir import CACHE_LINE, Type, Value
+from rushlight._backends.cpu.ir import CACHE_LINE, I64, Type, Value, Variable
 from rushlight._backends.cpu.matmul import Piece
+
+Along = Callable[[Value], Value]
 
 VECTORS_ACROSS = 2
 STRIPS_PER_PACK = 8  # Of the left operand: enough to use whole cache lines of a transposed one.
@@ -29,8 +34,10 @@ _PACKED_LEFT_BYTES = STRIPS_PER_PACK * PACKED_STRIP_LANES * MAX_DEPTH * 8
 
 class TiledSpec(NamedTuple):
     element: str
-    left: str  # Which dim is contiguous: "depth", "rows" or "neither".
+    left: str  # Which dim is contiguous: "depth", "rows" or "neither"; or else "windows".
     right: str  # "columns", "depth" or "neither".
+    row_rank: int = 0  # Of windows.
+    depth_rank: int = 0
 
 
 def tile_rows(target: Target) -> int:
@@ -46,24 +53,30 @@ def generate(spec: TiledSpec, target: Target) -> str:
 
 class _Tiled(Piece):
     def __init__(self, spec: TiledSpec, target: Target) -> None:
-        super().__init__(spec.element, target)
+        super().__init__(spec.element, target, spec.row_rank + spec.depth_rank)
         self.spec = spec
         self.tile_rows, self.tile_columns = tile_rows(target), VECTORS_ACROSS * self.lanes
-        self.kept = self.scratch.at(
-            "i8", CACHE_LINE
-        )  # After the word that says whose columns these are.
+        # After the word that says whose columns these are.
+        self.kept = self.scratch.at("i8", CACHE_LINE)
         self.packed_left = self.kept.at("i8", KEPT_BYTES)
+        # Windows are never packed, so their tables can take that place.
+        self.depth_table, self.row_table = self.packed_left, self.packed_left.at("i64", MAX_DEPTH)
         self.sums = self.packed_left.at("i8", _PACKED_LEFT_BYTES)
         self.sums_stride = self.given.block_columns + self.tile_columns  # Off a power of two.
 
     def emit(self) -> None:
-        f, given = self.f, self.given
+        f, given, rank = self.f, self.given, self.spec.row_rank
         fits = given.depth * given.block_columns <= KEPT_BYTES // self.itemsize
         keeps = fits & (given.blocks_down > 1)
         is_packed = keeps & f.word(self.scratch, 0).equals(self.stack + 1)
         f.store(self.stack + 1, self.scratch)
+        row_dims, depth_dims = self.window_dims[:rank], self.window_dims[rank:]
+        if row_dims:
+            _tabulate(self.row_table, row_dims, self.row, self.height)
         with f.count_up(0, given.depth, given.block_depth) as start:
             depth = self.least(given.block_depth, given.depth - start)
+            if depth_dims:
+                _tabulate(self.depth_table, depth_dims, start, depth)
             self.packed_right = self.at(self.kept, f.select(keeps, start * given.block_columns, 0))
             with f.when(~is_packed):
                 self._pack_right(self.at(self.right, start * given.right_depth_stride), depth)
@@ -92,19 +105,29 @@ class _Tiled(Piece):
         with f.when(turn < self.tile_rows), f.count_up(0, depth * self.itemsize, CACHE_LINE) as at:
             f.prefetch(start.at("i8", at))
 
-    def _left_rows(self, left: Value, row: Value, depth: Value) -> tuple[list[Value], int]:
-        """Return where each row of a strip starts, and the step along it."""
+    def _left_rows(self, left: Value, row: Value, depth: Value) -> tuple[list[Value], Along]:
+        """Return where each row of a strip starts, and how to find a step of depth along it."""
+        rows = (self.least(row + each, self.height - 1) for each in range(self.tile_rows))
         if self.spec.left == "depth":
-            rows = [self.least(row + each, self.height - 1) for each in range(self.tile_rows)]
-            return [self.at(left, each * self.given.left_row_stride) for each in rows], 1
+            return [self.at(left, each * self.given.left_row_stride) for each in rows], lambda k: k
+        if self.spec.left == "windows":
+            starts = [self.at(left, self.f.word(self.row_table, each)) for each in rows]
+            return starts, lambda k: self.f.word(self.depth_table, k)
         strip = row // self.tile_rows % STRIPS_PER_PACK
         with self.f.when(strip.equals(0)):
             self._pack_left(left, row, depth)
         packed = self.at(self.packed_left, strip * depth * PACKED_STRIP_LANES)
-        return [self.at(packed, each) for each in range(self.tile_rows)], PACKED_STRIP_LANES
+        starts = [self.at(packed, each) for each in range(self.tile_rows)]
+        return starts, lambda k: k * PACKED_STRIP_LANES
 
     def _tile(
-        self, rows: list[Value], step: int, panel: Value, depth: Value, sums: Value, resumed: Value
+        self,
+        rows: list[Value],
+        step: Along,
+        panel: Value,
+        depth: Value,
+        sums: Value,
+        resumed: Value,
     ) -> None:
         f, across = self.f, range(VECTORS_ACROSS)
         totals = [self.zeros(VECTORS_ACROSS) for _ in rows]
@@ -115,10 +138,10 @@ class _Tiled(Piece):
         ]
 
         def accumulate(k: Value) -> None:
-            line = self.at(panel, k * self.tile_columns)
+            line, shift = self.at(panel, k * self.tile_columns), step(k)
             right = [f.load(self.vector, self.at(line, along * self.lanes)) for along in across]
             for row, row_totals in zip(rows, totals):
-                left = f.load(Type(self.element), self.at(row, k * step)).spread(self.lanes)
+                left = f.load(Type(self.element), self.at(row, shift)).spread(self.lanes)
                 for total, vector in zip(row_totals, right):
                     self.add_product(total, left, vector)
 
@@ -201,6 +224,24 @@ class _Tiled(Piece):
             within = column & (self.tile_columns - 1)
             panel = self.at(self.packed_right, (column - within) * depth + within)
             f.in_vectors(0, depth, side, transpose)
+
+
+def _tabulate(table: Value, dims: list[tuple[Value, Value]], first: Value, count: Value) -> None:
+    """List the positions of ``count`` elements of a strided array, from its ``first`` onwards."""
+    f, (length, step) = table.function, dims[-1]
+    done = Variable(f.constant(I64, 0))
+    with f.repeat() as go_on_if:  # One turn for each run along the last dim: dividing is slow.
+        go_on_if(done.get() < count)
+        rest, indices = first + done.get(), []
+        for size, _ in dims[:0:-1]:
+            indices.append(rest % size)
+            rest = rest // size
+        indices.append(rest)
+        start = sum(index * stride for index, (_, stride) in zip(indices, dims[::-1]))
+        run = f.intrinsic("smin", length - indices[0], count - done.get())
+        with f.count_up(0, run) as at:
+            f.store(start + at * step, table.at("i64", done.get() + at))
+        done.set(done.get() + run)
 
 
 def _transposed(rows: list[Value]) -> list[Value]:

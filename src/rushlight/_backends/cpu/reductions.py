@@ -24,11 +24,11 @@ class Reduction:
         f: Function,
         kind: str,
         dtype: dtypes.dtype,
-        origin: dtypes.dtype,
+        origin: dtypes.dtype | None,
         lanes: int,
         target: Target,
     ) -> None:
-        """``origin`` is the dtype that the values had before any cast to ``dtype``."""
+        """``origin`` is the dtype that the values had before any cast. None keeps a sum plain."""
         self.f, self.op, self.dtype, self.target = f, _COMBINERS[kind], dtype, target
         self.wide = accumulator(kind, dtype)
         vector = Type(elements.register_type(self.wide), lanes)

@@ -1,0 +1,209 @@
+"""Convolution and its two adjoints, each as products over windows that are never copied out.
+
+The three are linear in each operand and are one another's derivatives, so every order works.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+from rushlight._core import prims
+from rushlight._core.layout import Layout
+from rushlight._core.prims import Array
+from rushlight._core.shapes import Shape
+from rushlight._ops.table import op
+from rushlight._ops.windows import geometry
+from rushlight._ops.windows.geometry import Window, interleaved, seen, stored
+from rushlight._tensor.formulas import Signature, formula
+from rushlight._tensor.tensor import Tensor
+
+
+def _rule(*operands: Any, window: Window, groups: int, shape: Shape) -> Signature:
+    first: Layout = operands[0]
+    last = any(geometry.has_channels_last(each, window.rank) for each in operands[:2])
+    casts = [first.dtype] * len(operands)
+    return geometry.image_signature(shape, first.dtype, casts, last, window=window, groups=groups)
+
+
+def _split(x: Array, dim: int, groups: int) -> Array:
+    return prims.reshape(x, (*x.shape[:dim], groups, x.shape[dim] // groups, *x.shape[dim + 1 :]))
+
+
+def _with_bias(image: Array, bias: Array) -> Array:
+    if bias is None:
+        return image
+    return image + prims.reshape(bias, (bias.shape[0], *[1] * (image.ndim - 2)))
+
+
+def _by_position(windows: Array, rank: int) -> Array:
+    """Turn [batch, group, channel, *counts, *taps] into [group, batch, *counts, channel, *taps]."""
+    return prims.permute(windows, (1, 0, *range(3, 3 + rank), 2, *range(3 + rank, windows.ndim)))
+
+
+def _grouped_windows(x: Array, window: Window, groups: int, counts: Shape) -> Array:
+    return geometry.slid(_split(geometry.padded(x, window, counts, 0), 1, groups), window, counts)
+
+
+@formula(_rule, takes_shape=True)
+def _convolution(
+    x: Array, weight: Array, bias: Array, *, window: Window, groups: int, shape: Shape, last: bool
+) -> Array:
+    shape, rank = seen(shape, last), window.rank
+    windows = _by_position(_grouped_windows(x, window, groups, shape[2:]), rank)
+    filters = prims.permute(_split(weight, 0, groups), (0, *range(2, 3 + rank), 1))
+    sums = prims.contract(windows, filters, True)
+    image = prims.reshape(prims.permute(sums, (1, 0, 2 + rank, *range(2, 2 + rank))), shape)
+    return stored(_with_bias(image, bias), last)
+
+
+@formula(_rule, takes_shape=True)
+def _convolution_by_weight(
+    x: Array, y: Array, *, window: Window, groups: int, shape: Shape, last: bool
+) -> Array:
+    rank = window.rank
+    counts, taps = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
+    windows = _grouped_windows(x, window, groups, y.shape[2:])
+    left = prims.permute(windows, (1, 2, *taps, 0, *counts))
+    sums = prims.contract(left, prims.permute(_split(y, 1, groups), (1, 0, *counts, 2)), False)
+    filters = prims.permute(sums, (0, 2 + rank, *range(1, 2 + rank)))
+    return stored(prims.reshape(filters, seen(shape, last)), last)
+
+
+class _Phases(NamedTuple):
+    """Neighbouring places within a stride that equally many of the window's taps reach."""
+
+    first: int
+    length: int
+    taps: int
+
+
+def _phases(size: int, stride: int) -> list[_Phases]:
+    taps, extra = divmod(size, stride)
+    found = _Phases(0, extra, taps + 1), _Phases(extra, stride - extra, taps)
+    return [each for each in found if each.length and each.taps]
+
+
+def _without_dilated_strides(y: Array, window: Window) -> tuple[Array, Window]:
+    """Where a dim has both, its phases are irregular: put zeros between the elements instead."""
+    spaces = [step if gap > 1 else 1 for step, gap in zip(window.stride, window.dilation)]
+    if max(spaces) == 1:
+        return y, window
+    lead, image = y.shape[:2], y.shape[2:]
+    apart = prims.reshape(y, (*lead, *interleaved(image, [1] * len(image))))
+    spaced = geometry.framed(apart, [0] * 2 * len(image), interleaved(image, spaces), 0)
+    y = prims.reshape(spaced, (*lead, *(size * space for size, space in zip(image, spaces))))
+    return y, window._replace(stride=tuple(s // space for s, space in zip(window.stride, spaces)))
+
+
+def _phase_filters(weight: Array, phases: tuple[_Phases, ...], strides: Shape) -> Array:
+    """From [group, out, in, *size] pick [group, out, *taps reversed, places times in]."""
+    rank, (groups, outputs, inputs) = len(phases), weight.shape[:3]
+    taps, places = [each.taps for each in phases], [each.length for each in phases]
+    shape = (groups, outputs, *taps, *places, inputs)
+    indices = [
+        (each.taps - 1 - prims.iota(weight, shape, 2 + dim)) * stride
+        + (prims.iota(weight, shape, 2 + rank + dim) + each.first)
+        for dim, (each, stride) in enumerate(zip(phases, strides))
+    ]
+    picked = prims.gather(weight, (0, 1, len(shape) - 1, *[None] * rank), shape, *indices)
+    return prims.reshape(picked, (groups, outputs, *taps, math.prod(places) * inputs))
+
+
+def _phase_sums(
+    y: Array, weight: Array, window: Window, counts: list[int], phases: tuple[_Phases, ...]
+) -> Array:
+    """Return [batch, block, place, block, place ..., group, channel] for some of the places."""
+    rank, taps = window.rank, [each.taps for each in phases]
+    sizes = [count + (n - 1) * gap for count, n, gap in zip(counts, taps, window.dilation)]
+    starts = [whole - size for whole, size in zip(y.shape[3:], sizes)]
+    reached = prims.crop(y, (0, 0, 0, *starts), (*y.shape[:3], *sizes))
+    windows = _by_position(prims.windows(reached, counts, [1] * rank, taps, window.dilation), rank)
+    sums = prims.contract(windows, _phase_filters(weight, phases, window.stride), True)
+    sums = prims.reshape(sums, (*sums.shape[:-1], *(x.length for x in phases), weight.shape[2]))
+    order = interleaved(range(2, 2 + rank), range(2 + rank, 2 + 2 * rank))
+    return prims.permute(sums, (1, *order, 0, sums.ndim - 1))
+
+
+@formula(_rule, takes_shape=True)
+def _convolution_transposed(
+    y: Array, weight: Array, bias: Array, *, window: Window, groups: int, shape: Shape, last: bool
+) -> Array:
+    """Each place within a stride is an ordinary convolution by the taps that reach it."""
+    (batch, channels, *image), rank = seen(shape, last), window.rank
+    y, window = _without_dilated_strides(y, window)
+    firsts, counts = geometry.blocks(window, tuple(image))
+    reaches = [(span - 1) // step for span, step in zip(window.spans, window.stride)]
+    before = [reach - first for reach, first in zip(reaches, firsts)]
+    y = geometry.framed(y, before, [count + reach for count, reach in zip(counts, reaches)], 0)
+    y, weight = _split(y, 1, groups), _split(weight, 0, groups)
+    whole = (batch, *interleaved(counts, window.stride), groups, weight.shape[2])
+    result = prims.filled(y, whole, 0)
+    for phases in itertools.product(*map(_phases, window.size, window.stride)):
+        sums = _phase_sums(y, weight, window, counts, phases)
+        start = (0, *interleaved([0] * rank, [each.first for each in phases]), 0, 0)
+        result = sums if max(window.stride) == 1 else prims.place(result, sums, start)
+    lengths = [count * step for count, step in zip(counts, window.stride)]
+    result = prims.reshape(result, (batch, *lengths, channels))
+    result = prims.permute(result, (0, rank + 1, *range(1, rank + 1)))
+    return stored(_with_bias(geometry.from_blocks(result, window, tuple(image)), bias), last)
+
+
+def _over_all_but_channels(grad: Tensor) -> Tensor:
+    return grad.sum((0, *range(2, grad.ndim)))
+
+
+@op(
+    grads={
+        "input": lambda grad, weight, window, groups, input_shape: _spread(
+            grad, weight, None, window, groups, input_shape
+        ),
+        "weight": lambda grad, input, window, groups, weight_shape: _correlate(
+            input, grad, window, groups, weight_shape
+        ),
+        "bias": _over_all_but_channels,
+    },
+    history="Convolution",
+)
+def _convolve(
+    input: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int, shape: Shape
+) -> Tensor:
+    return _convolution(input, weight, bias, window=window, groups=groups, shape=shape)
+
+
+@op(
+    grads={
+        "input": lambda grad, weight, window, groups, input_shape: _convolve(
+            grad, weight, None, window, groups, input_shape
+        ),
+        "weight": lambda grad, input, window, groups, weight_shape: _correlate(
+            grad, input, window, groups, weight_shape
+        ),
+        "bias": _over_all_but_channels,
+    },
+    history="Convolution",
+)
+def _spread(
+    input: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int, shape: Shape
+) -> Tensor:
+    return _convolution_transposed(input, weight, bias, window=window, groups=groups, shape=shape)
+
+
+@op(
+    grads={
+        "input": lambda grad, output, window, groups, input_shape: _spread(
+            output, grad, None, window, groups, input_shape
+        ),
+        "output": lambda grad, input, window, groups, output_shape: _convolve(
+            input, grad, None, window, groups, output_shape
+        ),
+    },
+    history="ConvolutionBackward",
+)
+def _correlate(input: Tensor, output: Tensor, window: Window, groups: int, shape: Shape) -> Tensor:
+    return _convolution_by_weight(input, output, window=window, groups=groups, shape=shape)
+
+
+# Each takes the shape of its result, and trusts its arguments.
+convolve, spread, correlate = _convolve, _spread, _correlate

@@ -192,7 +192,7 @@ def _check_keywords(entry: Op, tensor_types: dict[str, Any], kwargs: dict[str, A
     for name, value in list(kwargs.items()):
         if name in tensor_types and not isinstance(value, tensor_types[name]):
             raise _not_a_tensor(entry, name, value)
-        if name in _NUMPY_SPELLINGS:
+        if name in _NUMPY_SPELLINGS and name not in entry.defaults:
             kwargs[_NUMPY_SPELLINGS[name]] = kwargs.pop(name)
 
 

@@ -1,4 +1,5 @@
 import pytest
+from differential import check_line, check_line_raises
 from oracle import agree, both_raise, floats
 
 import rushlight as rl
@@ -53,3 +54,30 @@ def test_bad_arguments_raise():
     both_raise(RuntimeError, lambda lib: lib.meshgrid(lib.ones(2, 2), indexing="ij"))
     both_raise(RuntimeError, lambda lib: lib.repeat_interleave(lib.tensor([2**55, 1])))
     both_raise(RuntimeError, lambda lib: lib.hstack([]))
+
+
+VALID = [
+    "matrix.fliplr(), matrix.flipud(), [matrix.rot90(k) for k in range(-1, 4)]",
+    "lib.atleast_3d(scalar, vector, matrix, image), lib.dstack([vector, vector])",
+    "lib.cartesian_prod(vector, scalar[None], vector[:2]), lib.cartesian_prod(vector)",
+    "lib.combinations(vector, 3), lib.combinations(vector, 2, True), lib.combinations(vector, 5)",
+    "lib.vander(vector), lib.vander(ints[1].int(), 2, increasing=True), lib.vander(vector, 0)",
+]
+INVALID = [
+    "vector.fliplr()",
+    "matrix.rot90(1, (0, 2))",
+    "matrix.rot90(1, (0, -2))",
+    "lib.cartesian_prod(matrix)",
+    "lib.combinations(vector, -1)",
+    "lib.vander(matrix)",
+]
+
+
+@pytest.mark.parametrize("line", VALID)
+def test_result_is_pytorchs(line):
+    check_line(line)
+
+
+@pytest.mark.parametrize("line", INVALID)
+def test_error_is_pytorchs(line):
+    check_line_raises(line)

@@ -10,6 +10,8 @@ _UNARY = """abs neg sign square reciprocal sqrt rsqrt floor ceil trunc round fra
     acos atan sinh cosh tanh asinh acosh atanh sigmoid erf erfc clone bool half bfloat16 double"""
 _BINARY = """add sub mul div pow eq lt ge maximum minimum copysign atan2 hypot logaddexp logical_xor
     bitwise_and bitwise_xor bitwise_left_shift bitwise_right_shift"""
+_UNARY += " deg2rad sinc signbit isposinf logit lgamma digamma erfinv i0"
+_BINARY += " fmax logaddexp2 heaviside nextafter ldexp gcd lcm"
 _DIVIDING = "floor_divide remainder fmod"
 _REDUCING = "sum amax amin argmax argmin any all count_nonzero logsumexp softmax log_softmax"
 
@@ -23,6 +25,11 @@ LINES = [
     *("y.long()", "y.char()", "x.flip(0, 1)", "rl.cat([x, y], 1)", "y @ y.t()", "y[0] @ y.t()"),
     *("x[index[:, 0]]", "x.gather(1, index)", "y.scatter_add(1, index, y)"),
     *("y.index_add(0, index[:, 0], y)", "rl.layer_norm(y, (331,), y[0], y[1])"),
+    *(f"y.scatter_reduce(1, index, x, '{kind}', include_self=False)" for kind in ("amax", "amin")),
+    *("y.scatter_reduce(1, index, y.sign(), 'prod')", "y.index_reduce(0, index[:, 0], y, 'mean')"),
+    *("x.masked_scatter(y > 0, y)", "x.take(index)", "x.nonzero_static(size=5000)"),
+    *("y.nanmean(0)", "y.histc(7)", "rl.trapezoid(y)", "x.rot90()"),
+    *("rl.bucketize(x, y[0].sort().values)", "rl.searchsorted(y.sort().values, x, right=True)"),
 ]
 _TOLERANCES = {rl.float16: 2e-3, rl.bfloat16: 2e-2, rl.float32: 2e-5, rl.float64: 1e-12}
 

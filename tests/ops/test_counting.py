@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from differential import check_line, check_line_raises
 from oracle import agree, both_raise, floats
 
 pytestmark = pytest.mark.usefixtures("every_mode")
@@ -44,3 +45,29 @@ def test_bad_arguments_raise():
     both_raise(IndexError, lambda lib: lib.ones(2).unique(dim=1))
     both_raise(RuntimeError, lambda lib: lib.searchsorted(lib.ones(2, 2), lib.ones(3, 2)))
     both_raise(RuntimeError, lambda lib: lib.bucketize(lib.ones(2, 2), lib.ones(2, 2)))
+
+
+VALID = [
+    "tensor([[1, 1, nan], [nan, 2, 2]]).unique_consecutive(True, True)",
+    "scalar.unique_consecutive(True)",
+    "(ints // 3).unique_consecutive(True, True, dim=-1)",
+    "empty.unique_consecutive(True, True, dim=0)",
+    "lib.searchsorted(tensor([1, 2, nan]), tensor([nan, 0, 2, 5, inf]), right=True)",
+    "lib.searchsorted(vector[:0], matrix)",
+    "lib.searchsorted(vector, empty), lib.bucketize(2, vector)",
+    "lib.searchsorted(meta, meta)",
+    "lib.bucketize(scalar, vector[:1]), lib.bucketize(ints, vector.half())",
+]
+INVALID = [
+    "empty.unique_consecutive(dim=1)",
+]
+
+
+@pytest.mark.parametrize("line", VALID)
+def test_result_is_pytorchs(line):
+    check_line(line)
+
+
+@pytest.mark.parametrize("line", INVALID)
+def test_error_is_pytorchs(line):
+    check_line_raises(line)

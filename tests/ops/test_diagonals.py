@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from differential import check_line, check_line_raises
 from oracle import agree, both_raise, floats
 
 pytestmark = pytest.mark.usefixtures("every_mode")
@@ -40,3 +41,24 @@ def test_wrong_ranks_raise():
     both_raise(RuntimeError, lambda lib: lib.ones(3).tril())
     both_raise(RuntimeError, lambda lib: lib.ones(3).trace())
     both_raise(RuntimeError, lambda lib: lib.ones(2, 2, 2).diag())
+
+
+VALID = [
+    "matrix.diagflat(-1), lib.block_diag(matrix, scalar, ints[0], empty), lib.block_diag()",
+    "[lib.tril_indices(4, 3, k) for k in range(-5, 5)], lib.tril_indices(0, 3)",
+    "[lib.triu_indices(3, 4, k, dtype=lib.int) for k in range(-5, 6)]",
+]
+INVALID = [
+    "lib.block_diag(image)",
+    "lib.tril_indices(-1, 2)",
+]
+
+
+@pytest.mark.parametrize("line", VALID)
+def test_result_is_pytorchs(line):
+    check_line(line)
+
+
+@pytest.mark.parametrize("line", INVALID)
+def test_error_is_pytorchs(line):
+    check_line_raises(line)

@@ -11,6 +11,7 @@ VALID = [
     "scalar.argmax(0)",
     "mask.max(0)",
     "matrix.argmax(keepdim=True)",
+    "matrix.aminmax(), ints.aminmax(dim=1, keepdim=True).max, tensor([1, nan]).aminmax()",
 ]
 INVALID = [
     "matrix.softmax(1); matrix.softmax(1.0)",
@@ -19,6 +20,8 @@ INVALID = [
     "empty.amax()",
     "matrix.max(1.5)",
     "matrix.max((0, 1))",
+    "empty.aminmax()",
+    "empty.aminmax(dim=0)",
 ]
 
 

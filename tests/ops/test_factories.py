@@ -25,6 +25,11 @@ VALID = [
     "matrix.new_zeros(size=(1,))",
     "lib.zeros(2, dtype=complex)",
     "lib.arange(0, 3.5, dtype=lib.int64), lib.arange(1, 1.5, dtype=lib.int64)",
+    "lib.logspace(-1, 2, 4)",
+    "lib.logspace(0, 15, 16, dtype=lib.long), lib.logspace(1, 2j, 3, base=2)",
+    "lib.range(1, 4), lib.range(0, 1, 0.3)",
+    "lib.range(5, 0, -2, dtype=lib.int), lib.scalar_tensor(1)",
+    "lib.empty_permuted((2, 3, 4), (2, 0, 1)).stride()",
 ]
 INVALID = [
     "lib.arange(5, 0)",
@@ -44,6 +49,9 @@ INVALID = [
     "lib.zeros(2, dtype='float32')",
     "lib.zeros(2, dtype=np.float32)",
     "lib.zeros(matrix.shape[0], matrix.shape[1:])",
+    "lib.range(1, 0)",
+    "lib.logspace(0, 1, -1)",
+    "lib.empty_permuted((2, 3), (0, 0))",
 ]
 
 

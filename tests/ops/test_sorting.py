@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from differential import check_line, check_line_raises
 from oracle import agree, both_raise, floats
 
 import rushlight as rl
@@ -71,3 +72,25 @@ def test_bad_arguments_raise():
     both_raise(RuntimeError, lambda lib: lib.ones(3, dtype=lib.complex64).sort())
     both_raise(IndexError, lambda lib: lib.ones(3).argsort(1))
     both_raise(IndexError, lambda lib: lib.ones(0).median(0))
+
+
+VALID = [
+    "x = tensor([[nan, nan, nan], [3, nan, 1]]); x.nanmedian(1)",
+    "x = tensor([[nan, nan, nan], [3, nan, 1]]); x.nanmedian(), scalar.nanmedian(0)",
+    "tensor([[2, 1, 2, 1, 3], [3, 3, 3, 1, 0]]).mode(), mask.mode(0, True)",
+    "scalar.mode(), empty.mode()",
+]
+INVALID = [
+    "empty.mode(0)",
+    "empty.nanmedian(0)",
+]
+
+
+@pytest.mark.parametrize("line", VALID)
+def test_result_is_pytorchs(line):
+    check_line(line)
+
+
+@pytest.mark.parametrize("line", INVALID)
+def test_error_is_pytorchs(line):
+    check_line_raises(line)

@@ -26,6 +26,10 @@ VALID = [
     "matrix.data = vector; matrix",
     "matrix.data = ints; matrix",
     "y = leaf * 1; z = y[1:]; y.data = lib.zeros(1); z.mul_(2); z.shape",
+    "vector.resize_as_(matrix).shape, matrix.resize(3, 2)",
+    "matrix.swapdims_(0, 1), matrix.swapaxes_(0, 1)",
+    "vector.resize_as_(image, memory_format=lib.preserve_format).stride()",
+    "image.dim_order(), matrix.t().dim_order(), vector.expand(2, 4).dim_order()",
 ]
 INVALID = [
     "lib.empty(0, 2 ** 62, 2 ** 62).shape",
@@ -41,6 +45,7 @@ INVALID = [
     "vector.view(lib.int8)[1:5].view(lib.float32)",
     "vector.view(lib.int8)[:3].view(lib.float32)",
     "matrix.resize_(-1)",
+    "leaf.resize_as_(matrix)",
 ]
 
 

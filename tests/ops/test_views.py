@@ -12,6 +12,7 @@ VALID = [
     "scalar.permute(())",
     "image.flatten(2), image.flatten(1), image.movedim(1, -1), image.unflatten(3, (2, -1))",
     "matrix.t().reshape(-1), matrix.t().ravel(), matrix[:, None].expand(2, 4, 3)",
+    "matrix.H, image.mH, scalar.H, complexes[None].adjoint(), matrix.swapaxes(axis0=0, axis1=1)",
 ]
 INVALID = [
     "matrix.view(2, 3.0)",
@@ -23,6 +24,8 @@ INVALID = [
     "matrix.view_as(3)",
     "matrix.permute(0, 0)",
     "matrix.transpose(0, 1.0)",
+    "image.H",
+    "vector.mH",
 ]
 
 

@@ -70,7 +70,7 @@ def fliplr(input: Tensor) -> Tensor:
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """Rotate by ``k`` quarter turns, from the first of two dims towards the second."""
     plane, rank = integers(dims), input.ndim
-    if len(plane) != 2 or rank < 2 or not all(-rank <= each < rank for each in plane):
+    if len(plane) != 2 or rank < 2:
         raise RuntimeError(f"rot90: {list(plane)} must name two of the tensor's {rank} dims")
     (first, second), turns = wrap_dims(plane, rank), operator.index(k) % 4
     if not turns:

@@ -1,4 +1,4 @@
-"""Ops that count or look up values. They run on NumPy, and most read their input at the call."""
+"""Ops that count or look up values. Those that count read their input at the call."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from rushlight._core import dtypes, prims
 from rushlight._core.counters import counts
+from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._ops import elementwise, factories
@@ -99,7 +100,9 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     return totals.index_add(0, input.long(), weights.to(totals.dtype).expand(input.shape))
 
 
-def _search_rule(sequence: Layout, values: Layout, *, side: str, dtype: dtypes.dtype) -> Signature:
+def _search_rule(
+    sequence: Layout, values: Layout, length: Operand, *, right: bool, dtype: dtypes.dtype
+) -> Signature:
     if not sequence.rank or (
         sequence.rank > 1 and (sequence.shape[:-1] != values.shape[:-1] or not values.rank)
     ):
@@ -109,17 +112,23 @@ def _search_rule(sequence: Layout, values: Layout, *, side: str, dtype: dtypes.d
         )
     common = elementwise.result_type([sequence, values])
     elementwise.check_kind("searchsorted", common, elementwise.ORDERED.accepts)
-    return Signature(values.shape, dtype, [common] * 2, options={"side": side})
+    options = {"right": right, "halvings": sequence.shape[-1].bit_length() if values.numel else 0}
+    return Signature(values.shape, dtype, [common, common, dtypes.int64], options=options)
 
 
-@formula(_search_rule, lowered=False)
-def _searchsorted(sequence: Array, values: Array, *, side: Any) -> Array:
-    if sequence.ndim == 1:
-        return np.asarray(np.searchsorted(sequence, values, side))
-    places = np.empty(values.shape, np.int64)
-    for row in np.ndindex(values.shape[:-1]):
-        places[row] = np.searchsorted(sequence[row], values[row], side)
-    return places
+@formula(_search_rule)
+def _searchsorted(
+    sequence: Array, values: Array, length: Array, *, right: bool, halvings: int
+) -> Array:
+    """A bisection in a fixed number of steps. The comparisons are negated to send NaN last."""
+    axes = (*range(sequence.ndim - 1), None)
+    low, high = length * 0, length
+    for _ in range(halvings):
+        middle = prims.shift_right(low + high, 1)
+        probe = prims.gather(sequence, axes, values.shape, prims.minimum(middle, length - 1))
+        is_after = ~(probe > values if right else probe >= values) & (low < high)
+        low, high = prims.where(is_after, middle + 1, low), prims.where(is_after, high, middle)
+    return low
 
 
 @op(forms=FUNCTION, grads={})
@@ -142,9 +151,10 @@ def searchsorted(
     if not isinstance(input, Tensor):
         number = factories.tensor(input)
         common = elementwise.result_type([sorted_sequence._layout, number._layout])
-        input = factories.tensor(input, dtype=common)
-    side, dtype = "right" if right else side or "left", dtypes.int32 if out_int32 else dtypes.int64
-    return _searchsorted(sorted_sequence, input, side=side, dtype=dtype)
+        input = factories.tensor(input, dtype=common, device=sorted_sequence.device)
+    right, dtype = bool(right or side == "right"), dtypes.int32 if out_int32 else dtypes.int64
+    length = sorted_sequence.shape[-1] if sorted_sequence.ndim else 0
+    return _searchsorted(sorted_sequence, input, length, right=right, dtype=dtype)
 
 
 @op(forms=FUNCTION)

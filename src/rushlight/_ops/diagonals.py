@@ -100,7 +100,7 @@ def _triangle_indices(name: str, row: int, col: int, offset: int, options: Any) 
         each_row = np.arange(rows)
         diagonal = each_row + min(max(offset, -rows - 1), columns)
         lower = name == "tril_indices"
-        starts = 0 if lower else diagonal.clip(0, columns)
+        starts = np.zeros_like(each_row) if lower else diagonal.clip(0, columns)
         lengths = (diagonal + 1).clip(0, columns) if lower else columns - starts
         skipped = lengths.cumsum() - lengths - starts
         pairs = [each_row.repeat(lengths), np.arange(lengths.sum()) - skipped.repeat(lengths)]

@@ -117,6 +117,12 @@ def resize_as(input: Tensor, tensor: Tensor) -> Tensor:
     return views.reshape_as(input, tensor)
 
 
+@method
+def dim_order(self: Tensor) -> tuple[int, ...]:
+    """Return the dims in the order in which they lie in memory, outermost first."""
+    return shapes.memory_order(self.shape, [self.stride()])
+
+
 def _in_place_view(function: Any) -> Any:
     def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if tape.mode.enabled and self._tracked and self._grad_fn is None:
@@ -128,7 +134,7 @@ def _in_place_view(function: Any) -> Any:
             tape.attach(self, result._grad_fn)
         return self
 
-    in_place.__name__ = function.__name__ + "_"
+    in_place.__name__ = in_place.__qualname__ = function.__name__ + "_"
     in_place.__doc__ = f"Apply ``{function.__name__}`` to this tensor's own layout."
     return method(in_place)
 

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from rushlight._ops.table import attribute, method
+from rushlight._ops.table import attribute, functions, method
 from rushlight._tensor import backward as engine
 from rushlight._tensor import tape
-from rushlight._tensor.tape import Edge
+from rushlight._tensor.tape import Edge, GradFn
 from rushlight._tensor.tensor import Tensor, VersionCounter, on_storage, requires_grad
 
-Tensors = Tensor | Sequence[Tensor]
+
+class GradientEdge(NamedTuple):
+    """Stands for a tensor in ``grad`` and ``backward``, without keeping its data."""
+
+    node: GradFn
+    output_nr: int
+    ownership_token: Any = None  # Not needed here, where holding a node keeps its graph.
+
+
+Tensors = Tensor | GradientEdge | Sequence[Tensor | GradientEdge]
 OptionalTensors = Tensor | Sequence[Tensor | None] | None
 
 
@@ -110,6 +119,15 @@ class RemovableHandle:
         self.remove()
 
 
+def add_hook(hooks: dict[int, Any], hook: Callable[..., Any]) -> RemovableHandle:
+    """Put ``hook`` last in ``hooks``."""
+    if not callable(hook):
+        raise TypeError(f"a hook must be callable, not {type(hook).__name__}")
+    handle = RemovableHandle(hooks)
+    hooks[handle.id] = hook
+    return handle
+
+
 @method
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Call ``hook`` with each gradient of this tensor. It may return one to use instead."""
@@ -119,12 +137,47 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Remo
     else:
         node.hooks = node.hooks or {}
         hooks = node.hooks.setdefault(output, {})
-    handle = RemovableHandle(hooks)
-    hooks[handle.id] = hook
-    return handle
+    return add_hook(hooks, hook)
 
 
-def _edge(what: str, tensor: Tensor) -> Edge:
+@method
+def register_post_accumulate_grad_hook(
+    self: Tensor, hook: Callable[[Tensor], None]
+) -> RemovableHandle:
+    """Call ``hook`` with this leaf each time that a backward pass has added to its ``grad``."""
+    if not (requires_grad(self) and self.is_leaf):
+        raise RuntimeError("a post-accumulate-grad hook needs a leaf tensor that requires grad")
+    if self._post_accumulate_grad_hooks is None:
+        self._post_accumulate_grad_hooks = {}
+    return add_hook(self._post_accumulate_grad_hooks, hook)
+
+
+def _register_node_prehook(self: GradFn, hook: Callable[..., Any]) -> RemovableHandle:
+    """Call ``hook(grad_outputs)`` before this node runs. It may return others to use."""
+    self.around = self.around or ({}, {})
+    return add_hook(self.around[0], hook)
+
+
+def _register_node_hook(self: GradFn, hook: Callable[..., Any]) -> RemovableHandle:
+    """Call ``hook(grad_inputs, grad_outputs)`` after this node. It may return new inputs."""
+    self.around = self.around or ({}, {})
+    return add_hook(self.around[1], hook)
+
+
+setattr(GradFn, "register_prehook", _register_node_prehook)  # noqa: B010
+setattr(GradFn, "register_hook", _register_node_hook)  # noqa: B010
+setattr(GradFn, "metadata", property(lambda self: vars(self).setdefault("_metadata", {})))  # noqa: B010
+
+
+@attribute
+def output_nr(self: Tensor) -> int:
+    """Which of ``grad_fn``'s outputs this tensor is."""
+    return self._output if tape.current_grad_fn(self) else 0
+
+
+def _edge(what: str, tensor: Tensor | GradientEdge) -> Edge:
+    if isinstance(tensor, GradientEdge):
+        return tensor.node, tensor.output_nr
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{what} must be a Tensor, not {type(tensor).__name__}")
     if (edge := tape.edge_of(tensor)) is None:
@@ -133,7 +186,11 @@ def _edge(what: str, tensor: Tensor) -> Edge:
 
 
 def _several(tensors: Any) -> tuple[Any, ...]:
-    return (tensors,) if isinstance(tensors, Tensor) else tuple(tensors)
+    return (tensors,) if isinstance(tensors, (Tensor, GradientEdge)) else tuple(tensors)
+
+
+def _values(inputs: Any) -> tuple[Any, ...]:
+    return _several(inputs.values() if isinstance(inputs, Mapping) else inputs)
 
 
 def _roots(outputs: Tensors, grads: OptionalTensors) -> list[tuple[Edge, Tensor]]:
@@ -146,27 +203,24 @@ def _roots(outputs: Tensors, grads: OptionalTensors) -> list[tuple[Edge, Tensor]
     roots = []
     for at, (tensor, grad) in enumerate(zip(tensors, given)):
         edge = _edge(f"element {at} of tensors", tensor)
+        layout = tensor._layout if isinstance(tensor, Tensor) else edge[0].outputs[edge[1]]
         if grad is None:
-            if tensor.numel() != 1 or tensor.dtype.is_complex:
+            if layout.numel != 1 or layout.dtype.is_complex:
                 raise RuntimeError("grad can be implicitly created only for real scalar outputs")
-            grad = tensor.new_ones(tensor.shape)
-        elif grad.shape != tensor.shape or grad.dtype.is_complex != tensor.dtype.is_complex:
+            grad = functions["ones"](layout.shape, dtype=layout.dtype, device=layout.device)
+        elif grad.shape != layout.shape or grad.dtype.is_complex != layout.dtype.is_complex:
             raise RuntimeError(
                 f"gradient {at} is {grad.dtype} {list(grad.shape)}, "
-                f"but its output is {tensor.dtype} {list(tensor.shape)}"
+                f"but its output is {layout.dtype} {list(layout.shape)}"
             )
         roots.append((edge, grad))
     return roots
 
 
-def _run(
-    outputs: Tensors, grads: OptionalTensors, inputs: Any, retain: bool | None, create: bool
-) -> list[Tensor | None]:
-    wanted = None if inputs is None else [_edge("a differentiated tensor", x) for x in inputs]
-    if wanted == []:
+def _wanted(inputs: Sequence[Any]) -> list[Edge]:
+    if not inputs:
         raise RuntimeError("inputs cannot be empty")
-    keep = create if retain is None else retain
-    return engine.run(_roots(outputs, grads), wanted, keep_graph=keep, create_graph=create)
+    return [_edge("a differentiated tensor", each) for each in inputs]
 
 
 def backward(
@@ -175,13 +229,17 @@ def backward(
     retain_graph: bool | None = None,
     create_graph: bool = False,
     *,
-    inputs: Tensors | None = None,
+    inputs: Tensors | Mapping[str, Tensor] | None = None,
 ) -> None:
     """Add the gradient of ``tensors`` to the ``grad`` of every leaf, or of ``inputs`` only."""
-    chosen = None if inputs is None else list({id(x): x for x in _several(inputs)}.values())
-    found = _run(tensors, grad_tensors, chosen, retain_graph, create_graph)
-    for tensor, grad in zip(chosen or (), found):
-        if grad is None or tensor.retains_grad:  # The pass itself has filled a retained grad.
+    chosen = [] if inputs is None else list({id(x): x for x in _values(inputs)}.values())
+    wanted = None if inputs is None else _wanted(chosen)
+    keep = create_graph if retain_graph is None else retain_graph
+    roots = _roots(tensors, grad_tensors)
+    found = engine.run(roots, wanted, keep_graph=keep, create_graph=create_graph, fills=True)
+    for tensor, grad in zip(chosen, found):
+        # The pass itself has filled the grads of leaves, and those that are retained.
+        if grad is None or not isinstance(tensor, Tensor) or tensor.is_leaf or tensor.retains_grad:
             continue
         if create_graph:
             tape.accumulate(tensor, grad)
@@ -191,31 +249,59 @@ def backward(
 
 def grad(
     outputs: Tensors,
-    inputs: Tensors,
+    inputs: Tensors | Mapping[str, Tensor],
     grad_outputs: OptionalTensors = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool | None = None,
-    *,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
-) -> tuple[Any, ...]:
-    """Return the gradient of ``outputs`` with respect to each of ``inputs``."""
+) -> Any:
+    """Return the gradient of ``outputs`` with respect to each of ``inputs``, a dict for a dict.
+
+    With ``is_grads_batched`` there is one pass for each index along the first dim of
+    ``grad_outputs``, and the results are stacked.
+    """
     if materialize_grads and allow_unused is False:
         raise ValueError("materialize_grads=True cannot be combined with allow_unused=False")
-    chosen = _several(inputs)
-    found = _run(outputs, grad_outputs, chosen, retain_graph, create_graph)
+    outputs, chosen = _several(outputs), _values(inputs)
+    wanted = _wanted(chosen)
+    if materialize_grads and not all(isinstance(each, Tensor) for each in chosen):
+        raise RuntimeError("materialize_grads=True needs tensors as inputs, not GradientEdges")
+
+    def one_pass(grads: OptionalTensors, keep: bool) -> list[Tensor | None]:
+        roots = _roots(outputs, grads)
+        return engine.run(roots, wanted, keep_graph=keep, create_graph=create_graph, fills=False)
+
+    keep = create_graph if retain_graph is None else retain_graph
+    if is_grads_batched:
+        *earlier, last = _unbatched(grad_outputs)
+        passes = [*(one_pass(grads, True) for grads in earlier), one_pass(last, keep)]
+        found = [None if each[0] is None else functions["stack"](each) for each in zip(*passes)]
+    else:
+        found = one_pass(grad_outputs, keep)
     if materialize_grads:
-        return tuple(
+        found = [
             x.new_zeros(x.shape, requires_grad=create_graph) if each is None else each
             for x, each in zip(chosen, found)
-        )
+        ]
     if not allow_unused and any(each is None for each in found):
         raise RuntimeError(
             "one of the differentiated tensors has not been used in the graph; "
             "pass allow_unused=True to get None for it"
         )
-    return tuple(found)
+    return dict(zip(inputs, found)) if isinstance(inputs, Mapping) else tuple(found)
+
+
+def _unbatched(grads: OptionalTensors) -> list[tuple[Tensor, ...]]:
+    given = () if grads is None else _several(grads)
+    sizes = {each.shape[0] if isinstance(each, Tensor) and each.ndim else 0 for each in given}
+    if len(sizes) != 1 or 0 in sizes:
+        raise RuntimeError(
+            "is_grads_batched needs a gradient for each output, all with one first size above 0"
+        )
+    return list(zip(*(each.unbind() for each in given)))
 
 
 def _backward_method(

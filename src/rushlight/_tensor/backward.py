@@ -2,14 +2,57 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
 
 from rushlight._core.layout import Layout
 from rushlight._runtime import barrier
 from rushlight._tensor import tape
-from rushlight._tensor.tape import AccumulateGrad, Edge, GradFn
+from rushlight._tensor.tape import AccumulateGrad, Edge, GradFn, Grads
 from rushlight._tensor.tensor import Tensor
+
+
+class Pass:
+    """One backward pass, for the hooks and nodes that need to know about it."""
+
+    def __init__(self, roots: list[GradFn], wanted: Sequence[Edge] | None, fills: bool) -> None:
+        self.roots = roots
+        self.targets = {node for node, _ in wanted or ()}
+        # The nodes to run, or None for all.
+        self.useful = None if wanted is None else _leading_to(self.targets, self.reachable)
+        if fills and self.useful is not None:
+            self.useful.update(node for node in self.targets if type(node) is AccumulateGrad)
+        self.at_end: list[Callable[[], object]] = []
+
+    @functools.cached_property
+    def reachable(self) -> set[GradFn]:
+        seen = set(self.roots)
+        stack = list(seen)
+        while stack:
+            for edge in stack.pop().edges:
+                if edge is not None and edge[0] not in seen:
+                    seen.add(edge[0])
+                    stack.append(edge[0])
+        return seen
+
+    def visits(self, node: GradFn) -> bool:
+        """Whether this pass computes the gradients of ``node``'s outputs."""
+        needed = self.useful is None or node in self.useful or node in self.targets
+        return needed and node in self.reachable
+
+
+class _Running(threading.local):
+    innermost: Pass | None = None
+
+
+_running = _Running()
+
+
+def current() -> Pass | None:
+    """Return the pass that the calling thread is in, if any."""
+    return _running.innermost
 
 
 def run(
@@ -18,26 +61,33 @@ def run(
     *,
     keep_graph: bool,
     create_graph: bool,
+    fills: bool,
 ) -> list[Tensor | None]:
-    """Return the gradients at ``wanted``; with None for that, add to the leaves' ``grad``."""
+    """Return the gradients at ``wanted``; with None for that, add to every leaf's ``grad``.
+
+    With ``fills``, the leaves among ``wanted`` have theirs added to as well.
+    """
     barrier.settle_checks()  # A bad batch must raise before it reaches any ``grad``.
-    enabled = tape.mode.enabled
+    this = Pass([edge[0] for edge, _ in roots], wanted, fills)
+    before = tape.mode.enabled, _running.innermost
     try:
-        tape.mode.enabled = create_graph
-        return _walk(roots, wanted, keep_graph)
+        tape.mode.enabled, _running.innermost = create_graph, this
+        found = _walk(this, roots, keep_graph)
+        for callback in this.at_end:
+            callback()
     finally:
-        tape.mode.enabled = enabled
+        tape.mode.enabled, _running.innermost = before
+    return [found[node][output] if node in found else None for node, output in wanted or ()]
 
 
 def _walk(
-    roots: Sequence[tuple[Edge, Tensor]], wanted: Sequence[Edge] | None, keep_graph: bool
-) -> list[Tensor | None]:
-    targets = {node for node, _ in wanted or ()}
-    useful = None if wanted is None else _leading_to(targets, [edge[0] for edge, _ in roots])
+    this: Pass, roots: Sequence[tuple[Edge, Tensor]], keep_graph: bool
+) -> dict[GradFn, Grads]:
+    targets, useful = this.targets, this.useful
     waiting = _Waiting()
     for edge, grad in roots:
         waiting.add(edge, grad)
-    found = {}
+    found: dict[GradFn, Grads] = {}
     while waiting.heap:
         node, grads = waiting.pop()
         if useful is not None and node not in useful and node not in targets:
@@ -46,12 +96,13 @@ def _walk(
         if node in targets:
             found[node] = grads
         if (useful is None or node in useful) and any(grad is not None for grad in grads):
-            for next_edge, next_grad in zip(node.edges, node.apply(grads)):
+            results = node.apply(grads) if node.around is None else _apply_hooked(node, grads)
+            for next_edge, next_grad in zip(node.edges, results):
                 if next_edge is not None and next_grad is not None:
                     waiting.add(next_edge, next_grad)
             if not keep_graph:
                 node.release()
-    return [found[node][output] if node in found else None for node, output in wanted or ()]
+    return found
 
 
 class _Waiting:
@@ -87,17 +138,10 @@ def _conform(grad: Tensor, layout: Layout) -> Tensor:
     return grad
 
 
-def _leading_to(targets: set[GradFn], roots: Iterable[GradFn]) -> set[GradFn]:
-    """Return the nodes that must run for some gradient to reach a target."""
-    seen = set(roots)
-    stack = list(seen)
-    while stack:
-        for edge in stack.pop().edges:
-            if edge is not None and edge[0] not in seen:
-                seen.add(edge[0])
-                stack.append(edge[0])
+def _leading_to(targets: set[GradFn], nodes: Iterable[GradFn]) -> set[GradFn]:
+    """Return those of ``nodes`` that must run for some gradient to reach a target."""
     useful: set[GradFn] = set()
-    for node in sorted(seen, key=lambda each: each.order):
+    for node in sorted(nodes, key=lambda each: each.order):
         if any(edge and (edge[0] in targets or edge[0] in useful) for edge in node.edges):
             useful.add(node)
     return useful
@@ -108,12 +152,48 @@ def _run_hooks(node: GradFn, grads: list[Tensor | None]) -> None:
     for output, hooks in (by_output or {}).items():
         for hook in list(hooks.values()) if hooks else ():
             if (grad := grads[output]) is not None and (changed := hook(grad)) is not None:
-                if not isinstance(changed, Tensor):
-                    raise TypeError(f"a hook returned a {type(changed).__name__} as a gradient")
-                if (changed.shape, changed.dtype) != (grad.shape, grad.dtype):
-                    raise RuntimeError("a hook changed the sizes or the dtype of a gradient")
+                _check_replacement(grad, changed)
                 grads[output] = changed
     if node.retainers:
         for output, reference in node.retainers.items():
             if (tensor := reference()) is not None and (grad := grads[output]) is not None:
                 tape.accumulate(tensor, grad)
+
+
+def _apply_hooked(node: GradFn, grads: Grads) -> Grads:
+    assert node.around is not None
+    before, after = (list(hooks.values()) for hooks in node.around)
+    for hook in before:
+        grads = _replaced(grads, hook(tuple(grads)))
+    results: Grads = [None] * len(node.edges)
+    if any(grad is not None for grad in grads):
+        results = [
+            None if edge is None or grad is None else _conform(grad, edge[0].outputs[edge[1]])
+            for edge, grad in zip(node.edges, node.apply(grads))
+        ]
+    for hook in after:
+        results = _replaced(results, hook(tuple(results), tuple(grads)))
+    return results
+
+
+def _replaced(grads: Grads, changed: Grads | None) -> Grads:
+    """Return what a node's hook gave in place of ``grads``, if anything."""
+    if changed is None:
+        return grads
+    if not isinstance(changed, (tuple, list)):
+        raise TypeError(f"a node's hook must return a tuple or None, not {type(changed).__name__}")
+    if len(changed) != len(grads):
+        raise RuntimeError(f"a node's hook returned {len(changed)} gradients, not {len(grads)}")
+    for grad, each in zip(grads, changed):
+        if each is not None:
+            _check_replacement(grad, each)
+    return changed
+
+
+def _check_replacement(grad: Tensor | None, changed: object) -> None:
+    if not isinstance(changed, Tensor):
+        raise TypeError(f"a hook returned a {type(changed).__name__} as a gradient")
+    if grad is None:
+        raise RuntimeError("a hook returned a gradient in place of None")
+    if (changed.shape, changed.dtype) != (grad.shape, grad.dtype):
+        raise RuntimeError("a hook changed the sizes or the dtype of a gradient")

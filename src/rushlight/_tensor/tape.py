@@ -14,11 +14,14 @@ from typing import Any
 
 from rushlight._core.layout import Layout
 from rushlight._tensor import strided_grads
-from rushlight._tensor.tensor import Tensor, on_storage
+from rushlight._tensor.tensor import Tensor, detached, on_storage
 
 Grads = Sequence[Tensor | None]
 Edge = tuple["GradFn", int]  # A node, and which of its outputs.
 Hooks = dict[int, Callable[[Tensor], Tensor | None]]
+NodeHooks = dict[int, Callable[..., Grads | None]]
+# What to keep in place of a saved tensor, and how to get the tensor back from that.
+Packing = tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]]
 
 _order = itertools.count()
 
@@ -26,6 +29,7 @@ _order = itertools.count()
 class _Mode(threading.local):
     enabled = True
     inference = False
+    packing: Packing | None = None
 
 
 mode = _Mode()
@@ -42,6 +46,7 @@ class GradFn:
 
     hooks: dict[int, Hooks] | None = None  # By output.
     retainers: dict[int, weakref.ref[Tensor]] | None = None
+    around: tuple[NodeHooks, NodeHooks] | None = None  # Hooks for before ``apply``, and after.
 
     def apply(self, grads: Grads) -> Grads:
         raise NotImplementedError
@@ -75,6 +80,10 @@ class AccumulateGrad(GradFn):
     def apply(self, grads: Grads) -> Grads:
         if grads[0] is not None and self.variable._tracked:
             accumulate(self.variable, grads[0])
+            if hooks := self.variable._post_accumulate_grad_hooks:
+                for hook in list(hooks.values()):
+                    if hook(self.variable) is not None:
+                        raise RuntimeError("a post-accumulate-grad hook must return None")
         return ()
 
 
@@ -180,13 +189,24 @@ ONE_OF_SEVERAL = "is one of several that one op returned"
 class Saved:
     """A tensor kept for a backward pass. Its contents are read then, not now."""
 
-    __slots__ = ("storage", "layout", "counter", "version", "edge", "output")
+    __slots__ = ("storage", "layout", "counter", "version", "edge", "output", "restore")
 
     def __init__(self, tensor: Tensor, output: int | None = None) -> None:
         """Give ``output`` for a result of the node that saves it, which must not hold itself."""
         self.point_at(tensor)
         self.edge = edge_of(tensor) if output is None else None
         self.output = output
+        self.restore: Callable[[], Tensor] | None = None
+        if mode.packing is not None:
+            self._pack(tensor, *mode.packing)
+
+    def _pack(
+        self, tensor: Tensor, pack: Callable[[Tensor], Any], unpack: Callable[[Any], Tensor]
+    ) -> None:
+        # A hook that kept a result itself would make a cycle through the node.
+        packed = without_grad(pack, tensor if self.output is None else detached(tensor))
+        self.restore = lambda: unpack(packed)
+        self.storage = self.counter = None  # type: ignore[assignment]
 
     def point_at(self, tensor: Tensor) -> None:
         self.storage, self.layout = tensor._storage, tensor._layout
@@ -195,6 +215,8 @@ class Saved:
 
     def unpack(self, owner: GradFn) -> Tensor:
         edge = self.edge if self.output is None else (owner, self.output)
+        if self.restore is not None:
+            return _restored(self.restore(), edge)
         # A leaf is read as it is now, since its ``data`` may have been replaced.
         leaf = edge[0].variable if edge and type(edge[0]) is AccumulateGrad else None
         version = (self.counter or self.storage).version if leaf is None else leaf._version
@@ -213,6 +235,15 @@ class Saved:
         if edge is not None and differentiable(self.layout):
             attach(tensor, *edge)
         return tensor
+
+
+def _restored(unpacked: object, edge: Edge | None) -> Tensor:
+    if not isinstance(unpacked, Tensor):
+        raise TypeError(f"an unpack hook must return a Tensor, not {type(unpacked).__name__}")
+    tensor = detached(unpacked)
+    if edge is not None and differentiable(tensor._layout):
+        attach(tensor, *edge)
+    return tensor
 
 
 def already_released(grad_fn: GradFn) -> RuntimeError:

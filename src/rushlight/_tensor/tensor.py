@@ -47,6 +47,7 @@ class Tensor:
     _grad: Tensor | None = None
     _accumulator: Any = None  # A weak reference to a leaf's node.
     _hooks: Any = None
+    _post_accumulate_grad_hooks: Any = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -12,7 +12,9 @@ from rushlight._tensor import tape, writes
 from rushlight._tensor.tape import Edge, GradFn, Grads, Saved
 from rushlight._tensor.tensor import Tensor, detached, requires_grad
 
-__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+__all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
+
+_OF_THE_NODE = ("metadata", "name", "next_functions", "register_hook", "register_prehook")
 
 
 class FunctionCtx:
@@ -32,6 +34,9 @@ class FunctionCtx:
             raise TypeError("save_for_backward takes tensors and None; set anything else on ctx")
         self._to_save = tensors
 
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Name tensors for ``jvp``. Nothing calls that, since there is no forward mode."""
+
     def mark_dirty(self, *tensors: Tensor) -> None:
         """Name the inputs that ``forward`` changes in place. It must return them."""
         self._dirty = tensors
@@ -46,13 +51,34 @@ class FunctionCtx:
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
+        if not hasattr(self, "_node"):
+            raise RuntimeError("saved_tensors can be read only once forward has been recorded")
+        node = self._node()
         if self._saved is None:
-            raise tape.already_released(self._node())
-        return tuple(each and each.unpack(self._node()) for each in self._saved)
+            raise tape.already_released(node)
+        tensors = tuple(each and each.unpack(node) for each in self._saved)
+        if node.function.clear_saved_tensors_on_access:
+            node.release()
+        return tensors
+
+    saved_variables = saved_tensors
+
+    def __getattr__(self, name: str) -> Any:
+        """In PyTorch, ``ctx`` is the node too."""
+        if name in _OF_THE_NODE and hasattr(self, "_node"):
+            return getattr(self._node(), name)
+        raise AttributeError(f"this Function's ctx has no attribute {name!r}")
 
 
 class Function:
     """Subclass this with static ``forward`` and ``backward`` methods, and call ``apply``."""
+
+    generate_vmap_rule = False
+    clear_saved_tensors_on_access = False  # Whether reading ``saved_tensors`` releases them.
+    boxed_grads_call = False  # Whether ``backward`` takes its gradients as one list.
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(f"a Function is not called; use {type(self).__name__}.apply(...)")
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
@@ -66,6 +92,16 @@ class Function:
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
         raise NotImplementedError("a Function must define backward to be differentiated")
+
+    vjp = backward  # A subclass may define it under either name.
+
+    @classmethod
+    def _backward(cls, ctx: FunctionCtx, grads: list[Tensor | None]) -> Any:
+        defined = [each for each in (cls.backward, cls.vjp) if each is not Function.backward]
+        if len(defined) > 1:
+            raise RuntimeError(f"{cls.__name__} defines both backward and vjp; keep one")
+        backward = defined[0] if defined else cls.backward
+        return backward(ctx, grads) if cls.boxed_grads_call else backward(ctx, *grads)
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
@@ -112,6 +148,13 @@ class Function:
         result = cls.forward(*args, **kwargs)
         cls.setup_context(ctx, (*args, *kwargs.values()), result)
         return result
+
+
+class InplaceFunction(Function):
+    """An older base class, which only stores a flag."""
+
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
 
 
 def _among(tensor: object, others: Sequence[object]) -> bool:
@@ -180,7 +223,7 @@ class _FunctionBackward(GradFn):
             else grad
             for grad, layout in zip(grads, self.outputs)
         ]
-        found = self.function.backward(self.ctx, *given)
+        found = self.function._backward(self.ctx, given)
         found = found if isinstance(found, tuple) else (found,)
         count = len(self.edges)
         if len(found) < count or any(each is not None for each in found[count:]):

@@ -36,6 +36,10 @@ def own(lib, optimizer):
     return Harmonic(optimizer)
 
 
+def swa(lib):
+    return (rl if lib is rl.optim.lr_scheduler else torch).optim.swa_utils
+
+
 SIMPLE = {
     "lambda": lambda lib, o, **k: lib.LambdaLR(o, lambda epoch: 1 / (1 + epoch), **k),
     "lambdas": lambda lib, o, **k: lib.LambdaLR(o, [Power(0.9), lambda epoch: epoch % 3], **k),
@@ -46,9 +50,32 @@ SIMPLE = {
     "linear": lambda lib, o, **k: lib.LinearLR(o, total_iters=8, **k),
     "linear to zero": lambda lib, o, **k: lib.LinearLR(o, 1.0, 0.0, 7, **k),
     "cosine": lambda lib, o, **k: lib.CosineAnnealingLR(o, 6, 0.01, **k),
+    "multiplicative": lambda lib, o, **k: lib.MultiplicativeLR(o, [Power(0.9), Power(1.1)], **k),
+    "polynomial": lambda lib, o, **k: lib.PolynomialLR(o, 14, 1.5, **k),
+    "restarts": lambda lib, o, **k: lib.CosineAnnealingWarmRestarts(o, 4, **k),
+    "longer restarts": lambda lib, o, **k: lib.CosineAnnealingWarmRestarts(o, 3, 2, 0.01, **k),
+    "cyclic": lambda lib, o, **k: lib.CyclicLR(o, 0.1, [1, 2], 3, **k),
+    "cyclic halving": lambda lib, o, **k: lib.CyclicLR(o, [0.1, 0], 1, 2, 3, "triangular2", **k),
+    "cyclic fading": lambda lib, o, **k: lib.CyclicLR(o, 0.1, 1, 4, 1, "exp_range", 0.9, **k),
+    "cyclic by function": lambda lib, o, **k: lib.CyclicLR(
+        o, 0.1, 1, 3, scale_fn=Power(0.8), scale_mode="iterations", cycle_momentum=False, **k
+    ),
+    "one cycle": lambda lib, o, **k: lib.OneCycleLR(o, [1, 2], 25, **k),
+    "three phases": lambda lib, o, **k: lib.OneCycleLR(
+        o, 1, None, 5, 5, 0.25, "linear", max_momentum=[0.9, 0.99], three_phase=True, **k
+    ),
 }
 SCHEDULES = SIMPLE | {
     "subclass": own,
+    "chain": lambda lib, o: lib.ChainedScheduler([lib.ConstantLR(o), lib.ExponentialLR(o, 0.9)]),
+    "chain first": lambda lib, o: lib.SequentialLR(
+        o, [lib.ChainedScheduler([lib.ConstantLR(o), lib.StepLR(o, 2)]), lib.StepLR(o, 3)], [8]
+    ),
+    "warm-up then restarts": lambda lib, o: sequence(lib, o, lib.CosineAnnealingWarmRestarts(o, 4)),
+    "warm-up then polynomial": lambda lib, o: sequence(lib, o, lib.PolynomialLR(o, 9, 2)),
+    "swa": lambda lib, o: swa(lib).SWALR(o, [0.1, 0.5], 8),
+    "linear swa": lambda lib, o: swa(lib).SWALR(o, 0.1, 7, "linear"),
+    "swa at once": lambda lib, o: swa(lib).SWALR(o, 0.1, 0),
     "warm-up then cosine": lambda lib, o: sequence(lib, o, lib.CosineAnnealingLR(o, 10)),
     "sequence of four": lambda lib, o: sequence(
         lib, o, lib.ConstantLR(o, 0.5, 2), lib.LambdaLR(o, Power(0.5)), lib.StepLR(o, 2)
@@ -95,6 +122,34 @@ def test_rates_agree_with_pytorch(name):
     ours, theirs = build(rl, name), build(torch, name)
     assert_close(rates(ours), rates(theirs))
     assert ours.state_dict().keys() == theirs.state_dict().keys()
+    for group, expected in zip(ours.optimizer.param_groups, theirs.optimizer.param_groups):
+        assert group.keys() == expected.keys()
+
+
+@pytest.mark.parametrize("name", ["cyclic halving", "one cycle", "three phases"])
+@pytest.mark.parametrize("kind", ["SGD", "Adam"])
+def test_cycled_momentum_agrees_with_pytorch(name, kind):
+    def momentums(library):
+        optimizer = getattr(library.optim, kind)([{"params": library.ones(1)} for _ in range(2)])
+        scheduler, found = SIMPLE[name](library.optim.lr_scheduler, optimizer), []
+        for _ in range(24):
+            found.append([x.get("betas", x.get("momentum")) for x in optimizer.param_groups])
+            rates(scheduler, [0])
+        return found
+
+    assert_close(momentums(rl), momentums(torch))
+
+
+@pytest.mark.parametrize("name", ["restarts", "longer restarts"])
+def test_warm_restarts_take_fractions_of_an_epoch(name):
+    def stepped(library):
+        scheduler, found = build(library, name), []
+        for quarter in range(100):
+            scheduler.step(quarter / 4)
+            found.append([*scheduler.get_last_lr(), scheduler.last_epoch])
+        return found
+
+    assert_close(stepped(rl), stepped(torch))
 
 
 @pytest.mark.parametrize("name", ["step", "cosine", "warm-up then cosine", "plateau max"])
@@ -176,6 +231,16 @@ def test_stepping_before_the_optimizer_warns(library):
         (ValueError, lambda lib, o: lib.ReduceLROnPlateau(o, factor=1)),
         (ValueError, lambda lib, o: lib.ReduceLROnPlateau(o, mode="mean")),
         (ValueError, lambda lib, o: lib.ReduceLROnPlateau(o, min_lr=[0])),
+        (ValueError, lambda lib, o: lib.ChainedScheduler([])),
+        (ValueError, lambda lib, o: lib.ChainedScheduler([lib.ReduceLROnPlateau(o)])),
+        (ValueError, lambda lib, o: lib.CosineAnnealingWarmRestarts(o, 0)),
+        (ValueError, lambda lib, o: lib.CosineAnnealingWarmRestarts(o, 2).step(-1)),
+        (ValueError, lambda lib, o: lib.CyclicLR(o, 0.1, 1, mode="square")),
+        (ValueError, lambda lib, o: lib.OneCycleLR(o, 1)),
+        (ValueError, lambda lib, o: lib.OneCycleLR(o, 1, 10, pct_start=1.5)),
+        (ValueError, lambda lib, o: rates(lib.OneCycleLR(o, 1, 10), range(11))),
+        (ValueError, lambda lib, o: swa(lib).SWALR(o, 0.1, -1)),
+        (TypeError, lambda lib, o: lib.MultiplicativeLR(o, 0.5)),
         (NotImplementedError, lambda lib, o: lib.LRScheduler(o)),
     ],
 )

@@ -1,5 +1,6 @@
 """Groups, state dicts, hooks, closures and the barriers around a step."""
 
+import importlib
 import pickle
 
 import pytest
@@ -225,6 +226,18 @@ def test_hooks_run_in_order_until_removed(library):
         (ValueError, lambda optim, p: optim.AdamW([p], eps=float("nan"))),
         (ValueError, lambda optim, p: optim.RMSprop([p], alpha=-0.1)),
         (ValueError, lambda optim, p: optim.Adagrad([p], lr_decay=-0.1)),
+        (ValueError, lambda optim, p: optim.Adadelta([p], rho=1.5)),
+        (ValueError, lambda optim, p: optim.Adamax([p], betas=(1.0, 0.5))),
+        (ValueError, lambda optim, p: optim.NAdam([p], momentum_decay=-1)),
+        (ValueError, lambda optim, p: optim.RAdam([p], eps=-1)),
+        (ValueError, lambda optim, p: optim.ASGD([p], weight_decay=-1)),
+        (ValueError, lambda optim, p: optim.Rprop([p], etas=(1.1, 1.2))),
+        (ValueError, lambda optim, p: optim.Adafactor([p], d=0.5)),
+        (ValueError, lambda optim, p: optim.Adafactor([p], beta2_decay=0.5)),
+        (ValueError, lambda optim, p: optim.Muon([p])),
+        (ValueError, lambda optim, p: optim.Muon([p.data[None]], adjust_lr_fn="other")),
+        (ValueError, lambda optim, p: optim.LBFGS([{"params": p}, {"params": p.data}])),
+        (RuntimeError, lambda optim, p: optim.LBFGS([p], line_search_fn="x").step(p.sum)),
         (RuntimeError, lambda optim, p: optim.Adam([p], fused=True, foreach=True)),
         (NotImplementedError, lambda optim, p: optim.Optimizer([p], {}).step()),
         (
@@ -236,6 +249,21 @@ def test_hooks_run_in_order_until_removed(library):
 def test_bad_arguments_raise(library, error, call):
     with pytest.raises(error):
         call(library.optim, leaf(library))
+
+
+@both_libraries
+def test_hooks_for_every_optimizer_surround_its_own(library):
+    module = importlib.import_module(f"{library.__name__}.optim.optimizer")
+    optimizer, seen = library.optim.SGD([leaf(library)]), []
+    optimizer.register_step_pre_hook(lambda *_: seen.append(2))
+    optimizer.register_step_post_hook(lambda *_: seen.append(3))
+    with (
+        module.register_optimizer_step_pre_hook(lambda *_: seen.append(1)),
+        module.register_optimizer_step_post_hook(lambda *_: seen.append(4)),
+    ):
+        optimizer.step()
+    optimizer.step()
+    assert seen == [1, 2, 3, 4, 2, 3]
 
 
 def test_a_required_option_must_be_given():

@@ -5,6 +5,8 @@ import copy
 import numpy as np
 import pytest
 import torch
+from counting import counted, fallbacks
+from oracle import both_raise
 
 import rushlight as rl
 
@@ -23,10 +25,24 @@ CASES = [
     ("Adagrad", {}),
     ("Adagrad", {"lr_decay": 0.2, "weight_decay": 0.1, "initial_accumulator_value": 0.5}),
     ("Adagrad", {"eps": 1e-2, "maximize": True}),
+    ("Adadelta", {}),
+    ("Adadelta", {"rho": 0.5, "eps": 1e-2, "weight_decay": 0.1, "maximize": True}),
+    ("Adamax", {"foreach": True}),
+    ("Adamax", {"betas": (0.3, 0.5), "eps": 1e-2, "weight_decay": 0.1, "maximize": True}),
+    ("NAdam", {"weight_decay": 0.2, "decoupled_weight_decay": True}),
+    ("NAdam", {"betas": (0.7, 0.5), "momentum_decay": 2, "weight_decay": 0.1, "maximize": True}),
+    ("RAdam", {"weight_decay": 0.2, "decoupled_weight_decay": True}),
+    ("RAdam", {"betas": (0.7, 0.9), "eps": 1e-2, "weight_decay": 0.1, "maximize": True}),
+    ("ASGD", {}),
+    ("ASGD", {"lambd": 0.1, "alpha": 0.5, "t0": 1, "weight_decay": 0.1, "maximize": True}),
+    ("Rprop", {}),
+    ("Rprop", {"etas": (0.25, 2), "step_sizes": (0.02, 0.15), "maximize": True}),
+    ("Adafactor", {}),
+    ("Adafactor", {"eps": (0.5, 2), "d": 1.1, "beta2_decay": -0.5, "weight_decay": 0.1}),
 ]
 every_case = pytest.mark.parametrize(("name", "options"), CASES, ids=str)
 every_optimizer = pytest.mark.parametrize(
-    ("name", "options"), [CASES[at] for at in (1, 4, 6, 9, 12)], ids=str
+    ("name", "options"), [CASES[at] for at in (1, 4, 6, 9, 12, *range(15, len(CASES), 2))], ids=str
 )
 RATES = [0.1, 0.05, 0, 1, 0.02, np.float32(0.25).item()]
 
@@ -101,6 +117,9 @@ def test_updates_agree_with_pytorch(name, options):
 @pytest.mark.usefixtures("every_mode")
 def test_other_dtypes_agree_with_pytorch(name, options, dtype, tolerance):
     kind = {"dtype": dtype, "shapes": ((3, 7), (5,))}
+    if (name, dtype) == ("Adafactor", "complex64"):
+        both_raise(RuntimeError, lambda library: trained(library, name, options, **kind))
+        return
     ours, theirs = (trained(library, name, options, **kind) for library in (rl, torch))
     assert_agree(ours, theirs, tolerance)
 
@@ -135,7 +154,8 @@ def test_state_is_updated_in_place(name, options):
         assert views[key].tolist() == value.flatten().tolist()
 
 
-@every_case
+# Adafactor has sums, whose order differs between the two paths.
+@pytest.mark.parametrize(("name", "options"), [x for x in CASES if x[0] != "Adafactor"], ids=str)
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_eager_and_compiled_updates_have_the_same_bits(name, options, dtype):
     results = []
@@ -185,3 +205,75 @@ def test_a_warm_step_with_a_new_rate_compiles_nothing(name, options, mode):
     assert rl.lazy.metrics.counter_value("MarkStep") == len(RATES) + 1
     assert not {"UncachedCompile", "KernelCompile"} & set(bumped)
     assert not [counter for counter in bumped if counter.startswith("aten::")]
+
+
+@pytest.mark.usefixtures("every_mode")
+def test_adafactor_factors_the_last_two_dims():
+    kind = {"shapes": ((2, 3, 4), (1, 5))}
+    assert_agree(*(trained(lib, "Adafactor", {"maximize": True}, **kind) for lib in (rl, torch)))
+
+
+MATRICES = {"shapes": ((3, 7), (9, 4))}
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"nesterov": False, "momentum": 0.5, "adjust_lr_fn": "match_rms_adamw", "ns_steps": 3}],
+    ids=str,
+)
+def test_muon_agrees_with_pytorch_to_the_precision_of_bfloat16(options):
+    ours, theirs = (trained(lib, "Muon", options, range(2), **MATRICES) for lib in (rl, torch))
+    assert_agree(ours, theirs, 2**-8)
+
+
+@pytest.mark.parametrize(("source", "target"), [(rl, torch), (torch, rl)], ids=["out", "in"])
+def test_muon_resumes_from_the_other_librarys_state_dict(source, target):
+    params, optimizer = trained(source, "Muon", {"momentum": 0.7}, range(1), **MATRICES)
+    resumed = [target.tensor(param.tolist(), requires_grad=True) for param in params]
+    fresh = target.optim.Muon([{"params": resumed[:1]}, {"params": resumed[1:]}])
+    fresh.load_state_dict(converted(optimizer.state_dict(), target))
+    advance(target, resumed, fresh, [1])
+    expected = trained(torch, "Muon", {"momentum": 0.7}, range(2), **MATRICES)
+    assert_agree((resumed, fresh), expected, 2**-8)
+
+
+def test_a_warm_step_of_muon_compiles_nothing(compiled):
+    params, optimizer = trained(rl, "Muon", {}, range(2), **MATRICES)
+    with counted() as counts:
+        advance(rl, params, optimizer, [4, 5])
+    assert counts["MarkStep"] == 2
+    assert not counts["UncachedCompile"] and not fallbacks(counts)
+
+
+def written_by_hand(library, params):
+    class Own(library.optim.Optimizer):
+        def step(self):
+            (group,) = self.param_groups
+            for p in group["params"]:
+                grad, state = p.grad.data, self.state[p]
+                if len(state) == 0:
+                    state.update(step=0, m=library.zeros_like(p.data), v=library.zeros_like(p.data))
+                state["step"] += 1
+                state["m"].mul_(0.9).add_(grad, alpha=0.1)
+                state["v"].mul_(0.99).addcmul_(grad, grad, value=0.01)
+                denominator = (state["v"].sqrt() / (1 - 0.99 ** state["step"]) ** 0.5).add_(1e-8)
+                p.data.mul_(1 - group["lr"] * 0.1)
+                p.data.addcdiv_(state["m"], denominator, value=-group["lr"] / state["step"])
+
+    return Own(params, {"lr": 0.1})
+
+
+def test_an_optimizer_written_with_in_place_ops_is_one_kernel_for_each_parameter():
+    results = []
+    for library in (torch, rl):
+        params = [draw(library, n, (n, 70), "float32").requires_grad_() for n in (80, 90)]
+        optimizer = written_by_hand(library, params)
+        advance(library, params, optimizer, range(3))
+        with counted() as counts:
+            advance(library, params, optimizer, [4, 5])
+        results.append(np.concatenate([param.tolist() for param in params]))
+    np.testing.assert_allclose(*results, 2e-6, 2e-6)
+    assert counts["MarkStep"] == 2
+    assert counts["KernelLaunch"] <= 2 * len(params)
+    assert not counts["UncachedCompile"] and not fallbacks(counts)

@@ -7,13 +7,14 @@ rate nor a new step count changes the graph.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
+from rushlight._ops.arithmetic import lerp
 from rushlight._ops.complex_numbers import view_as_real
 from rushlight._ops.elementwise import FLOATS, pointwise
 from rushlight._runtime import barrier
@@ -35,6 +36,8 @@ class PerParameter(Optimizer):
         "foreach": None,
         "differentiable": False,
     }
+    # State that is one number in a host tensor, and was a plain number in older checkpoints.
+    _scalar_state: ClassVar[tuple[str, ...]] = ("step",)
 
     def __init__(self, params: ParamsT, defaults: Group) -> None:
         if defaults.get("fused") and defaults["foreach"]:
@@ -67,12 +70,13 @@ class PerParameter(Optimizer):
                 group.setdefault(name, value)
             for param in group["params"]:
                 own = self.state.get(param, {})
-                if "step" in own and not isinstance(own["step"], Tensor):
-                    own["step"] = new_count(own["step"])
+                for name in self._scalar_state:
+                    if name in own and not isinstance(own[name], Tensor):
+                        own[name] = new_count(own[name])
 
 
 def _refuse_differentiable(group: Group) -> None:
-    if group["differentiable"]:
+    if group.get("differentiable"):
         raise NotImplementedError("differentiable=True is not supported: step() has no gradient")
 
 
@@ -84,8 +88,13 @@ def check_not_negative(**options: float | Tensor) -> None:
             raise ValueError(f"{name} must be at least 0, not {float(value)}")
 
 
+def check_betas(betas: Sequence[float | Tensor]) -> None:
+    if len(betas) != 2 or not all(0 <= float(beta) < 1 for beta in betas):
+        raise ValueError(f"betas must be two numbers, each at least 0 and below 1, not {betas}")
+
+
 def new_count(count: float = 0) -> Tensor:
-    """Return a tensor for ``state["step"]``, which stays in host memory."""
+    """Return a tensor for ``state["step"]`` or the like, which stays in host memory."""
     wide = dtypes.get_default_dtype() is dtypes.float64
     return host.adopt(np.array(count, np.float64 if wide else np.float32))
 
@@ -114,6 +123,19 @@ def gradient(param: Tensor, maximize: bool, weight_decay: float) -> Tensor:
     return _with_weight_decay(grad, as_real(param), weight_decay=float(weight_decay))
 
 
+def gradient_and_shrink(param: Tensor, group: Group) -> tuple[Tensor, float]:
+    """Return the gradient and a factor for the parameter. Weight decay is in one or the other."""
+    decay = float(group["weight_decay"])
+    if group["decoupled_weight_decay"]:
+        return gradient(param, group["maximize"], 0), 1 - float(group["lr"]) * decay
+    return gradient(param, group["maximize"], decay), 1.0
+
+
+def mean(average: Tensor, latest: Tensor, keep: float) -> Tensor:
+    """Move a running average towards ``latest``, in place. Return its new value."""
+    return updated(average, lerp(average, latest, 1 - keep))
+
+
 @pointwise(FLOATS)
 def _mean_square(average: Array, grad: Array, *, keep: Array, weight: Array) -> Array:
     return average * keep + weight * grad * grad
@@ -128,6 +150,16 @@ def updated(target: Tensor, result: Tensor) -> Tensor:
     """Store ``result`` in ``target``, and return it for the next formula to read."""
     store(target, result)
     return result
+
+
+@pointwise(FLOATS)
+def _descend(param: Array, direction: Array, *, lr: Array, shrink: Array) -> Array:
+    return param * shrink - lr * direction
+
+
+def descend(param: Tensor, direction: Tensor, lr: float, shrink: float = 1.0) -> Tensor:
+    """Scale ``param`` by ``shrink`` and step against ``direction``, in place. Return the result."""
+    return updated(param, _descend(param, direction, lr=lr, shrink=shrink))
 
 
 @pointwise(FLOATS)

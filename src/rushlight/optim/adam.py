@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from rushlight._core import prims
 from rushlight._core.prims import Array
-from rushlight._ops.arithmetic import lerp
 from rushlight._ops.comparison import maximum
 from rushlight._ops.elementwise import FLOATS, pointwise
 from rushlight._ops.factories import zeros_like
@@ -62,8 +61,7 @@ class Adam(PerParameter):
         decoupled_weight_decay: bool = False,
     ) -> None:
         _updates.check_not_negative(lr=lr, eps=eps, weight_decay=weight_decay)
-        if len(betas) != 2 or not all(0 <= float(beta) < 1 for beta in betas):
-            raise ValueError(f"betas must be two numbers, each at least 0 and below 1, not {betas}")
+        _updates.check_betas(betas)
         defaults = {
             "lr": lr,
             "betas": tuple(betas),
@@ -86,13 +84,10 @@ class Adam(PerParameter):
             for name in ["exp_avg", "exp_avg_sq"] + ["max_exp_avg_sq"] * bool(group["amsgrad"]):
                 state[name] = zeros_like(param)
         count = state["step"].item() + 1
-        lr, decay = float(group["lr"]), float(group["weight_decay"])
         beta1, beta2 = map(float, group["betas"])
-        decoupled = group["decoupled_weight_decay"]
 
-        grad = _updates.gradient(param, group["maximize"], 0 if decoupled else decay)
-        mean = as_real(state["exp_avg"])
-        mean = updated(mean, lerp(mean, grad, 1 - beta1))
+        grad, shrink = _updates.gradient_and_shrink(param, group)
+        mean = _updates.mean(as_real(state["exp_avg"]), grad, beta1)
         mean_square = _updates.mean_square(as_real(state["exp_avg_sq"]), grad, beta2)
         if group["amsgrad"]:
             largest = as_real(state["max_exp_avg_sq"])
@@ -102,10 +97,10 @@ class Adam(PerParameter):
             target,
             mean,
             mean_square,
-            step_size=lr / (1 - beta1**count),
+            step_size=float(group["lr"]) / (1 - beta1**count),
             correction=(1 - beta2**count) ** 0.5,
             eps=float(group["eps"]),
-            shrink=1 - lr * decay if decoupled else 1.0,
+            shrink=shrink,
         )
         store(target, result)
         _updates.set_count(state["step"], count)

@@ -10,11 +10,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rushlight._ops.history import RemovableHandle
+from rushlight._ops.history import RemovableHandle, add_hook
 from rushlight._runtime import barrier
 from rushlight._tensor.tensor import Tensor
 
-__all__ = ["Optimizer", "ParamsT", "StateDict", "required"]
+__all__ = [
+    "Optimizer",
+    "ParamsT",
+    "StateDict",
+    "register_optimizer_step_post_hook",
+    "register_optimizer_step_pre_hook",
+    "required",
+]
 
 ParamsT = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
 StateDict = dict[str, Any]
@@ -32,6 +39,20 @@ class _Required:
 required = _Required()  # As a default, marks an option that every group must be given.
 
 
+_before_any_step: dict[int, _Hook] = {}
+_after_any_step: dict[int, _Hook] = {}
+
+
+def register_optimizer_step_pre_hook(hook: _Hook) -> RemovableHandle:
+    """Give every optimizer a step pre-hook, which runs before its own."""
+    return add_hook(_before_any_step, hook)
+
+
+def register_optimizer_step_post_hook(hook: _Hook) -> RemovableHandle:
+    """Give every optimizer a step post-hook, which runs after its own."""
+    return add_hook(_after_any_step, hook)
+
+
 def _with_barriers(step: Callable[..., Any]) -> Callable[..., Any]:
     """Make a ``step`` method run the hooks, and end in a barrier."""
 
@@ -42,11 +63,11 @@ def _with_barriers(step: Callable[..., Any]) -> Callable[..., Any]:
         barrier.settle_checks()  # A bad batch must raise before any state changes.
         try:
             self._inside_step = self._has_stepped = True
-            for hook in self._hooks_on("step_pre"):
+            for hook in (*_before_any_step.values(), *self._hooks_on("step_pre")):
                 if (changed := hook(self, (self, *args), kwargs)) is not None:
                     args, kwargs = _replaced_arguments(changed)
             result = step(self, *args, **kwargs)
-            for hook in self._hooks_on("step_post"):
+            for hook in (*self._hooks_on("step_post"), *_after_any_step.values()):
                 hook(self, (self, *args), kwargs)
         finally:
             self._inside_step = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight._core import prims
 from rushlight._core.prims import Array
-from rushlight._ops.arithmetic import addcmul, lerp, sub
+from rushlight._ops.arithmetic import addcmul, sub
 from rushlight._ops.elementwise import FLOATS, pointwise
 from rushlight._ops.factories import zeros_like
 from rushlight._tensor.tensor import Tensor
@@ -78,8 +78,7 @@ class RMSprop(PerParameter):
         grad = _updates.gradient(param, group["maximize"], group["weight_decay"])
         squares = _updates.mean_square(as_real(state["square_avg"]), grad, alpha)
         if group["centered"]:
-            mean = as_real(state["grad_avg"])
-            mean = updated(mean, lerp(mean, grad, 1 - alpha))
+            mean = _updates.mean(as_real(state["grad_avg"]), grad, alpha)
             squares = addcmul(squares, mean, mean, value=-1.0)
         target = as_real(param)
         if momentum > 0:

@@ -1,0 +1,1 @@
+"""The schedules that ``lr_scheduler`` offers, by family."""

@@ -1,5 +1,5 @@
 """Tools around models. ``data`` holds datasets and their loader."""
 
-from rushlight.utils import data, hooks
+from rushlight.utils import checkpoint, data, dlpack, hooks
 
-__all__ = ["data", "hooks"]
+__all__ = ["checkpoint", "data", "dlpack", "hooks"]

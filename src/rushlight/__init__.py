@@ -30,6 +30,7 @@ from rushlight._core.dtypes import (
     set_default_dtype,
     uint8,
 )
+from rushlight._core.errors import OutOfMemoryError
 from rushlight._core.formats import (
     channels_last,
     channels_last_3d,
@@ -95,6 +96,25 @@ _DEFERRED = {
     "get_float32_matmul_precision": "backends._switches",
     "use_deterministic_algorithms": "backends._switches",
     "are_deterministic_algorithms_enabled": "backends._switches",
+    "is_deterministic_algorithms_warn_only_enabled": "backends._switches",
+    "set_deterministic_debug_mode": "backends._switches",
+    "get_deterministic_debug_mode": "backends._switches",
+    "set_flush_denormal": "backends._switches",
+    "set_num_interop_threads": "backends._switches",
+    "get_num_interop_threads": "backends._switches",
+    "get_device_module": "backends._switches",
+    "GradScaler": "amp",
+    "autocast": "amp",
+    "is_autocast_enabled": "amp._settings",
+    "set_autocast_enabled": "amp._settings",
+    "get_autocast_dtype": "amp._settings",
+    "set_autocast_dtype": "amp._settings",
+    "is_autocast_cpu_enabled": "amp._settings",
+    "get_autocast_cpu_dtype": "amp._settings",
+    "get_autocast_gpu_dtype": "amp._settings",
+    "is_autocast_cache_enabled": "amp._settings",
+    "set_autocast_cache_enabled": "amp._settings",
+    "clear_autocast_cache": "amp._settings",
 }
 
 # As in PyTorch, a star import brings no modules: ``random`` would hide the standard library's.

@@ -6,7 +6,7 @@ import functools
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -21,6 +21,9 @@ F = TypeVar("F", bound=Function)
 
 # Where an op is offered: as Tensor.NAME (so True means that), rushlight.NAME, nn.functional.NAME.
 METHOD, FUNCTION, FUNCTIONAL = 1, 2, 4
+# What autocast does with an op's inputs: converts them to its half type, or to float32, or to the
+# widest among them; or leaves that to the ops that it is made of. By default, nothing.
+LOWER, FLOAT32, WIDEST, BY_PARTS = "lower", "float32", "widest", "by parts"
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 _OPERAND_TYPES = (Tensor, int, float, complex, np.generic)
 
@@ -34,6 +37,8 @@ class Op:
     derivatives: list[Derivative] | None  # None: a composite, differentiated through its parts.
     early_keyword: str = ""  # A keyword that may also be given as an extra second argument.
     name_rule: Function | None = None  # How dim names pass through. No op has one yet.
+    autocast: str = ""
+    in_place: bool = False  # Whether this describes the ``NAME_`` form of another entry.
     function: Function = field(init=False)
     direct: Function = field(init=False)  # The body, or a cheaper form of it without keywords.
     backward_name: str = field(init=False)
@@ -44,9 +49,27 @@ functions: dict[str, Function] = {}
 # What each public module other than the top level offers, such as "linalg".
 namespaces: defaultdict[str, dict[str, Function]] = defaultdict(dict)
 functionals = namespaces["nn.functional"]
-# While this list is not empty, its last entry is called as (op, args, kwargs, proceed) in place of
-# each op. That is where a profiler attaches.
-observers: list[Function] = []
+# Each of these is called in place of every op, as (op, proceed, *args, **kwargs). Features that
+# most programs never use attach here, so that together they cost those programs one test.
+_interceptors: list[Function] = []
+_users: list[Function] = []
+
+
+def add_interceptor(interceptor: Function) -> None:
+    """It stays until it has been removed as often as it was added."""
+    _users.append(interceptor)
+    _interceptors[:] = dict.fromkeys(_users)
+
+
+def remove_interceptor(interceptor: Function) -> None:
+    _users.remove(interceptor)
+    _interceptors[:] = dict.fromkeys(_users)
+
+
+def _intercepted(entry: Op, proceed: Function) -> Function:
+    for each in tuple(_interceptors):
+        proceed = functools.partial(each, entry, proceed)
+    return proceed
 
 
 def op(
@@ -60,6 +83,7 @@ def op(
     name_rule: Function | None = None,
     history: str = "",
     early_keyword: str = "",
+    autocast: str = "",
 ) -> Callable[[F], F]:
     """Declare an op.
 
@@ -76,7 +100,7 @@ def op(
 
     def declare(body: F) -> F:
         entry = _entry(body, grads, name_rule)
-        entry.early_keyword = early_keyword
+        entry.early_keyword, entry.autocast = early_keyword, autocast
         entry.backward_name = (history or entry.name.title().replace("_", "")) + "Backward0"
         if namespace:
             for name in (entry.name, *aliases):
@@ -151,7 +175,9 @@ def _function_form(entry: Op) -> Function:
     is_composite = entry.derivatives is None
     direct = entry.direct = getattr(body, "positional_form", body)
 
-    def proceed(*args: Any, **kwargs: Any) -> Any:
+    def proceed(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if out is not None:
+            return _out_form(entry, out, args, kwargs)
         if not is_composite and tape.mode.enabled and _needs_history((*args, *kwargs.values())):
             return _run_recorded(entry, args, kwargs)
         return body(*args, **kwargs) if kwargs else direct(*args)
@@ -164,10 +190,8 @@ def _function_form(entry: Op) -> Function:
                 raise _not_a_tensor(entry, entry.parameters[at], args[at])
         if kwargs:
             _check_keywords(entry, by_name, kwargs)
-            if (out := kwargs.pop("out", None)) is not None:
-                return _out_form(entry, out, args, kwargs)
-        if observers:
-            return observers[-1](entry, args, kwargs, proceed)
+        if _interceptors:
+            return _intercepted(entry, proceed)(*args, **kwargs)
         if kwargs:
             return proceed(*args, **kwargs)
         # What follows is ``proceed`` for the usual call, spelled out because every op pays for it.
@@ -227,8 +251,9 @@ def _run_recorded(entry: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
 
 def _in_place_form(entry: Op) -> Function:
     function, name = entry.function, entry.name + "_"
+    own = replace(entry, name=name, autocast="", in_place=True)
 
-    def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    def proceed(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         others = (*args, *kwargs.values()) if kwargs else args
         for other in others:
             writes.check_no_overlap(self, other)
@@ -242,6 +267,9 @@ def _in_place_form(entry: Op) -> Function:
         if isinstance(result._grad_fn, OpBackward):
             result._grad_fn.follow(result, self)
         return self
+
+    def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return (_intercepted(own, proceed) if _interceptors else proceed)(self, *args, **kwargs)
 
     in_place.__name__ = in_place.__qualname__ = name
     in_place.__doc__ = f"Apply ``{entry.name}`` in place, and return this tensor."

@@ -1,0 +1,94 @@
+"""Autocast: inside a region, each op's inputs are converted as its declaration says."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from rushlight._core import devices, dtypes
+from rushlight._ops import table
+from rushlight._ops.table import FLOAT32, LOWER, WIDEST, Function, Op
+from rushlight._tensor.tensor import Tensor
+
+
+class _State(threading.local):
+    def __init__(self) -> None:
+        self.enabled: set[str] = set()  # Device types.
+        self.dtypes = {"cpu": dtypes.bfloat16}
+        self.cache_enabled = True  # Only reported: conversions fuse, so none is kept.
+        self.inside_op = False
+
+
+state = _State()
+
+
+def is_enabled(device_type: str) -> bool:
+    return devices.device(device_type).type in state.enabled
+
+
+def set_enabled(device_type: str, enabled: bool) -> None:
+    kind = devices.device(device_type).type
+    if enabled and kind not in state.enabled:
+        state.enabled.add(kind)
+        table.add_interceptor(_intercept)
+    elif not enabled and kind in state.enabled:
+        state.enabled.remove(kind)
+        table.remove_interceptor(_intercept)
+
+
+def get_dtype(device_type: str) -> dtypes.dtype:
+    return state.dtypes.get(devices.device(device_type).type, dtypes.float16)
+
+
+def set_dtype(device_type: str, dtype: dtypes.dtype) -> None:
+    state.dtypes[devices.device(device_type).type] = dtypes.parse(dtype, dtypes.float16)
+
+
+def _is_eligible(value: object, device_types: Iterable[str]) -> bool:
+    return (
+        isinstance(value, Tensor)
+        and value.dtype.is_floating_point
+        and value.dtype is not dtypes.float64
+        and value.device.type in device_types
+    )
+
+
+def _eligible(values: Iterable[Any]) -> Iterator[Tensor]:
+    for each in values:
+        if type(each) in (list, tuple):
+            yield from _eligible(each)
+        elif _is_eligible(each, state.enabled):
+            yield each
+
+
+def converted(value: Any, dtype: dtypes.dtype, device_types: Iterable[str]) -> Any:
+    """Convert the tensors that autocast applies to, wherever they are in nested containers."""
+    if type(value) in (list, tuple):
+        return type(value)(converted(each, dtype, device_types) for each in value)
+    if type(value) is dict:
+        return {key: converted(each, dtype, device_types) for key, each in value.items()}
+    return value.to(dtype) if _is_eligible(value, device_types) else value
+
+
+def _chosen_dtype(policy: str, tensors: list[Tensor]) -> dtypes.dtype | None:
+    if not tensors:
+        return None
+    if policy == LOWER:
+        return get_dtype(tensors[0].device.type)
+    is_mixed = any(each.dtype is not tensors[0].dtype for each in tensors)
+    return dtypes.float32 if policy == FLOAT32 or (policy == WIDEST and is_mixed) else None
+
+
+def _intercept(entry: Op, proceed: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if state.inside_op or not state.enabled or entry.autocast == table.BY_PARTS:
+        return proceed(*args, **kwargs)
+    try:
+        state.inside_op = True  # How an op is built here must not change its precision.
+        if entry.autocast and kwargs.get("out") is None:
+            tensors = list(_eligible((*args, *kwargs.values())))
+            if dtype := _chosen_dtype(entry.autocast, tensors):
+                args, kwargs = converted((args, kwargs), dtype, state.enabled)
+        return proceed(*args, **kwargs)
+    finally:
+        state.inside_op = False

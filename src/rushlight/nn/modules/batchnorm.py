@@ -77,7 +77,7 @@ class _NormBase(_Norm):
         )
 
 
-class _BatchNorm(_Norm):
+class _BatchNorm(_NormBase):
     """Uses the batch's statistics in training, and running averages of them in evaluation.
 
     With ``momentum=None`` every batch so far counts equally in those averages.

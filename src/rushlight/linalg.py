@@ -3,9 +3,12 @@
 import typing as _typing
 
 from rushlight._ops import table as _table
+from rushlight._ops.linalg.routines import LinAlgError
+from rushlight._ops.products import matmul
 
 globals().update(_table.namespaces["linalg"])
-__all__ = sorted(["LinAlgError", "matmul", *_table.namespaces["linalg"]])
+__all__ = ["LinAlgError", "matmul"]
+__all__ += sorted(_table.namespaces["linalg"])
 
 if _typing.TYPE_CHECKING:
 

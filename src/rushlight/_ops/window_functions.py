@@ -28,7 +28,8 @@ def _sampled(
         if not dtype.is_floating_point:
             raise RuntimeError(f"{name}: the dtype must be floating point, not {dtype}")
         samples = arange(length, dtype=dtypes.float64, device=device)
-        return curve(samples, length - 1 if symmetric or length == 1 else length).to(dtype)
+        last = length if length > 1 and not symmetric else max(length - 1, 0)
+        return curve(samples, last).to(dtype)
 
     if operator.index(length) < 0:
         raise RuntimeError(f"{name}: the length must not be negative, but is {length}")

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.inverses import solve_ex
 from rushlight._ops.linalg.matrices import diagonal_of
 from rushlight._ops.linalg.routines import Part
-
 from rushlight._ops.results import result_type
 from rushlight._ops.table import op
 from rushlight._tensor.tensor import Tensor
@@ -55,7 +56,10 @@ def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
         return eigh(input, UPLO)[0]
 
     def kernel(a: np.ndarray) -> Sequence[np.ndarray]:
-        return [np.linalg.eigvalsh(a, "L" if UPLO in "Ll" else "U")]
+        triangle: Any = UPLO.upper()
+        if not np.isfinite(a).all():  # The routine for values alone can turn a NaN into zeros.
+            return np.linalg.eigh(a, triangle)[:1]
+        return [np.linalg.eigvalsh(a, triangle)]
 
     return routines.run("linalg_eigvalsh", kernel, (input,), part)[0]
 

@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from rushlight._ops.linalg import matrices, routines
-from rushlight._ops.linalg.routines import INFO, Part
 
 from rushlight._core import shapes
+from rushlight._ops.linalg import matrices, routines
+from rushlight._ops.linalg.routines import INFO, Part
 from rushlight._ops.results import result_type
 from rushlight._ops.table import op
 from rushlight._tensor.tape import standalone
@@ -57,6 +57,7 @@ def _solve_grads(grad: list[Tensor], A: Tensor, result: Tensor) -> tuple[Tensor,
 
 @op(grads={("A", "B"): _solve_grads}, history="LinalgSolveEx")
 def _solve(name: str, A: Tensor, B: Tensor, raises: bool) -> tuple[Tensor, ...]:
+    @routines.spreading_nan
     def kernel(a: np.ndarray, b: np.ndarray) -> Sequence[np.ndarray]:
         return _solve_all(name, a, b, raises)
 
@@ -93,6 +94,7 @@ def solve_ex(
 
 @op(grads={"A": lambda grad, result: -(result.mT @ grad[0] @ result.mT)}, history="LinalgInvEx")
 def _invert(name: str, A: Tensor, raises: bool) -> tuple[Tensor, ...]:
+    @routines.spreading_nan
     def kernel(a: np.ndarray) -> Sequence[np.ndarray]:
         identity = np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape)
         return _solve_all(name, a, identity, raises)
@@ -155,6 +157,7 @@ def _cofactors_grad(grad: Tensor, A: Tensor, result: Tensor) -> Tensor:
 
 @op(grads={"A": _cofactors_grad})
 def _cofactors(A: Tensor) -> Tensor:
+    @routines.spreading_nan
     def kernel(a: np.ndarray) -> list[np.ndarray]:
         determinant = np.linalg.det(a)
         singular = (determinant == 0) & np.isfinite(a).all((-2, -1))
@@ -174,7 +177,8 @@ def _cofactors(A: Tensor) -> Tensor:
 def det(A: Tensor) -> Tensor:
     """Return the determinant of each matrix."""
     matrices.check("linalg.det", A, square=True)
-    return routines.run("linalg_det", lambda a: [np.linalg.det(a)], (A,), Part((), A.dtype))[0]
+    kernel = routines.spreading_nan(lambda a: [np.linalg.det(a)])
+    return routines.run("linalg_det", kernel, (A,), Part((), A.dtype))[0]
 
 
 def _slogdet_grad(grad: list[Tensor], A: Tensor, result: Tensor) -> Tensor:
@@ -189,7 +193,8 @@ def slogdet(A: Tensor) -> tuple[Tensor, ...]:
     """Return the sign of each determinant, and the logarithm of its magnitude."""
     matrices.check("linalg.slogdet", A, square=True)
     parts = Part((), A.dtype), Part((), A.dtype.to_real())
-    return _Slogdet(routines.run("linalg_slogdet", np.linalg.slogdet, (A,), *parts))
+    kernel = routines.spreading_nan(np.linalg.slogdet)
+    return _Slogdet(routines.run("linalg_slogdet", kernel, (A,), *parts))
 
 
 @op()

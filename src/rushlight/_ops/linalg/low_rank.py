@@ -5,7 +5,6 @@ from __future__ import annotations
 from rushlight._ops.linalg import matrices
 from rushlight._ops.linalg.orthogonal import qr
 from rushlight._ops.linalg.singular import svd
-
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor.tensor import Tensor
 

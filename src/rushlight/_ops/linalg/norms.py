@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from rushlight._core import dtypes, shapes
+from rushlight._ops import reductions
 from rushlight._ops.linalg import matrices
 from rushlight._ops.linalg.inverses import inv_ex
 from rushlight._ops.linalg.singular import svdvals
-
-from rushlight._core import dtypes, shapes
-from rushlight._ops import reductions
 from rushlight._ops.table import op
 from rushlight._tensor.tensor import Tensor
 

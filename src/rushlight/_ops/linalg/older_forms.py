@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from rushlight._ops.linalg import inverses, orthogonal, pivoted, products, singular, triangular
-
 from rushlight._ops.results import result_type
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor.tape import standalone

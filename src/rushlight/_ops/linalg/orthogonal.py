@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+
+from rushlight._ops.copies import cat
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.routines import Part
 from rushlight._ops.linalg.triangular import solve_triangular
-
-from rushlight._ops.copies import cat
 from rushlight._ops.results import result_type
 from rushlight._ops.table import op
 from rushlight._tensor.tensor import Tensor

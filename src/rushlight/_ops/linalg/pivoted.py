@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from rushlight._ops.linalg import matrices, routines
-from rushlight._ops.linalg.routines import INFO, Part
-from rushlight._ops.linalg.triangular import solve_triangular
 
 from rushlight._core import dtypes
 from rushlight._ops.copies import cat
 from rushlight._ops.factories import arange
+from rushlight._ops.linalg import matrices, routines
+from rushlight._ops.linalg.routines import INFO, Part
+from rushlight._ops.linalg.triangular import solve_triangular
 from rushlight._ops.results import result_type
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor.tape import standalone
@@ -105,6 +105,7 @@ def _lu_grad(grad: list[Tensor], results: list[Tensor]) -> Tensor:
 
 @op(grads={"A": _lu_grad}, history="LinalgLuFactorEx")
 def _lu_factor(name: str, A: Tensor, pivot: bool, raises: bool) -> tuple[Tensor, ...]:
+    @routines.spreading_nan
     def kernel(a: np.ndarray) -> Sequence[Any]:
         factors, pivots, info = _lapack(name, "getrf", a)(a)
         return factors, pivots + 1, info

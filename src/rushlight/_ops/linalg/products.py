@@ -7,12 +7,12 @@ import operator
 from collections.abc import Sequence
 
 import numpy as np
-from rushlight._ops.linalg import matrices, routines
-from rushlight._ops.linalg.inverses import inv
 
 from rushlight._core import dtypes, shapes
 from rushlight._ops import elementwise
 from rushlight._ops.copies import cat, stack
+from rushlight._ops.linalg import matrices, routines
+from rushlight._ops.linalg.inverses import inv
 from rushlight._ops.table import op
 from rushlight._tensor.tensor import Tensor
 

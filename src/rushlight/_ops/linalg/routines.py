@@ -87,6 +87,23 @@ def one_by_one(kernel: Kernel) -> Kernel:
     return batched
 
 
+def spreading_nan(kernel: Kernel) -> Kernel:
+    """Give NaN for a matrix that holds one. Pivoting skips it, and leaves plausible numbers."""
+
+    def guarded(a: np.ndarray, *others: np.ndarray) -> Sequence[Any]:
+        tainted = np.isnan(a).any((-2, -1))
+        if not tainted.any():
+            return kernel(a, *others)
+        stand_in = np.where(tainted[..., None, None], np.eye(*a.shape[-2:], dtype=a.dtype), a)
+        found = [np.array(each) for each in kernel(stand_in, *others)]
+        for each in found:
+            if each.dtype.kind in "fc":
+                each[tainted] = np.nan
+        return found
+
+    return guarded
+
+
 def scipy_linalg(name: str) -> ModuleType:
     try:
         import scipy.linalg

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+from rushlight._core import dtypes
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.eigen import eigh, eigvalsh
 from rushlight._ops.linalg.matrices import diagonal_of, ratio
 from rushlight._ops.linalg.routines import Part
-
-from rushlight._core import dtypes
 from rushlight._ops.results import result_type
 from rushlight._ops.table import op
 from rushlight._tensor.tape import standalone
@@ -159,6 +159,8 @@ def pinv(
         if atol is not None or rtol is not None:
             raise TypeError("linalg.pinv: give either rcond, or atol and rtol")
         rtol = rcond
+    if not input.numel():
+        return input.new_empty(input.mT.shape)
     if hermitian:
         values, U = eigh(input)
         V = U

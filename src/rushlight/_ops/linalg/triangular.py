@@ -5,9 +5,9 @@ from __future__ import annotations
 import bisect
 
 import numpy as np
+
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.routines import INFO, Part
-
 from rushlight._ops.results import result_type
 from rushlight._ops.table import op
 from rushlight._tensor.tape import standalone

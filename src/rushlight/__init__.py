@@ -50,6 +50,7 @@ from rushlight._ops.generators import Generator, default_generator
 from rushlight._ops.legacy import set_default_tensor_type, typename
 from rushlight._ops.pickling import _rebuild_tensor_v1
 from rushlight._ops.storages import TypedStorage, UntypedStorage, from_file
+from rushlight._ops.variates import _sample_dirichlet, _standard_gamma
 from rushlight._tensor.tensor import Tensor
 from rushlight._version import VERSION as _VERSION
 from rushlight.autograd.grad_mode import (

@@ -2,10 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
-__all__ = ["compile", "disable", "is_compiling"]
+__all__ = [
+    "allow_in_graph",
+    "assume_constant_result",
+    "compile",
+    "cudagraph_mark_step_begin",
+    "disable",
+    "is_compiling",
+    "is_dynamo_compiling",
+    "is_exporting",
+    "list_backends",
+    "reset",
+    "set_stance",
+]
 
 
 def compile(model: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -25,3 +38,33 @@ def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, **opti
 def is_compiling() -> bool:
     """Return whether Python code is being traced, which it never is."""
     return False
+
+
+is_dynamo_compiling = is_exporting = is_compiling
+
+
+def allow_in_graph(fn: Any) -> Any:
+    """Return ``fn``. This mark matters only to a tracer."""
+    return fn
+
+
+assume_constant_result = allow_in_graph
+
+
+def reset() -> None:
+    """Forget traces of Python code, of which there are none."""
+
+
+def cudagraph_mark_step_begin() -> None:
+    """Do nothing: there are no CUDA graphs."""
+
+
+def list_backends(exclude_tags: Any = ()) -> list[str]:
+    """Return the back ends that ``compile`` can choose between, which are none."""
+    return []
+
+
+@contextlib.contextmanager
+def set_stance(stance: str = "default", **options: Any) -> Iterator[None]:
+    """Change nothing, whether used as a call, a context or a decorator."""
+    yield

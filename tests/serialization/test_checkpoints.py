@@ -4,12 +4,16 @@ import gzip
 import io
 import os
 import pickle
+import signal
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
 import pytest
 import safetensors.torch
 import torch
+from support import run_python
 
 import rushlight as rl
 from rushlight._core.dtypes import BY_NAME
@@ -159,6 +163,56 @@ def test_map_location_brings_gpu_tensors_to_the_cpu():
             rl.load(from_gpu(), where)
 
 
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_map_location_function_gets_a_storage_and_may_return_another(zipped):
+    def copied(storage, location):
+        seen.append((type(storage), storage.nbytes(), location))
+        return storage.clone()
+
+    x, seen = rl.arange(3), []
+    file = saved([x, x[1:]], _use_new_zipfile_serialization=zipped)
+    assert [each.tolist() for each in rl.load(file, copied)] == [[0, 1, 2], [1, 2]]
+    assert seen == [(rl.UntypedStorage, 24, "cpu")]
+    file.seek(0)
+    assert rl.load(file, lambda storage, _: storage.to(device="meta"))[1].is_meta
+
+
+def test_the_default_device_does_not_move_what_is_loaded():
+    file = saved(rl.ones(2))
+    with rl.device("meta"):
+        assert rl.load(file).tolist() == [1, 1]
+
+
+@DIRECTIONS
+@pytest.mark.filterwarnings("ignore:TypedStorage")
+def test_a_storage_is_saved_with_the_tensors_on_it(writer, reader):
+    x = writer.arange(3.0)
+    storage, tensor = reader.load(saved([x.storage(), x], writer))
+    storage[0] = 7
+    assert (storage.dtype, tensor.tolist()) == (reader.float32, [7, 1, 2])
+
+
+def test_a_whole_model_in_the_old_format_loads():
+    model = torch.nn.Linear(2, 2)
+    file = saved(model, torch, _use_new_zipfile_serialization=False)
+    assert rl.load(file, weights_only=False).weight.tolist() == model.weight.tolist()
+
+
+def test_a_dtype_that_is_lacking_is_named():
+    with pytest.raises(NotImplementedError, match="uint16 is not supported"):
+        rl.load(saved(torch.zeros(2, dtype=torch.uint16), torch))
+
+
+def test_a_plain_pickle_of_pytorchs_loads_under_the_alias():
+    stored = pickle.dumps([torch.arange(3)[1:], torch.nn.Parameter(torch.ones(1))])
+    source = f"""
+        import pickle, rushlight
+        rushlight.compat.install()
+        print([(type(x).__name__, x.tolist()) for x in pickle.loads({stored!r})])
+    """
+    assert run_python(source) == "[('Tensor', [1, 2]), ('Parameter', [1.0])]\n"
+
+
 class MakesFolder:
     def __init__(self, path):
         self.path = str(path)
@@ -216,10 +270,24 @@ def test_a_file_cannot_reach_the_insides_of_tensors_or_dtypes():
 @pytest.mark.parametrize("zipped", [True, False])
 def test_a_truncated_file_says_so(zipped):
     whole = saved({"x": rl.ones(100)}, _use_new_zipfile_serialization=zipped).getvalue()
-    for length in range(16, len(whole), 7):
+    for length in range(2, len(whole), 7):
         for weights_only in (True, False):
             with pytest.raises(RuntimeError, match="truncated or damaged"):
                 rl.load(io.BytesIO(whole[:length]), weights_only=weights_only)
+
+
+@pytest.mark.parametrize("name", ["x.pt", "x.safetensors"])
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0a1b\nsize 9\n", "LFS pointer"),
+        (b"\n<!DOCTYPE html><html><title>Sign in</title></html>", "web page"),
+    ],
+)
+def test_a_failed_download_is_named(tmp_path, name, contents, message):
+    (tmp_path / name).write_bytes(contents)
+    with pytest.raises((pickle.UnpicklingError, RuntimeError), match=message):
+        rl.load(tmp_path / name)
 
 
 def test_what_is_no_checkpoint_says_so():
@@ -245,6 +313,34 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatc
         rl.save(rl.zeros(2), tmp_path / "x.pt")
     assert rl.load(tmp_path / "x.pt").tolist() == [1, 1]
     assert os.listdir(tmp_path) == ["x.pt"]
+
+
+SAVING = """
+import os, resource, signal, sys, rushlight as rl
+signal.signal(signal.SIGXFSZ, signal.{action})
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+rl.save(rl.tensor(range(50_000)), sys.argv[1], _use_new_zipfile_serialization={zipped})
+"""
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("action", ["SIG_IGN", "SIG_DFL"], ids=["full", "killed"])
+def test_a_save_that_stops_halfway_leaves_the_old_file_whole(tmp_path, action, zipped):
+    """A limit on file size fails a write as a full disk does, or by default kills the process."""
+    rl.save(rl.ones(2), tmp_path / "x.pt")
+    command = [
+        sys.executable,
+        "-Bc",
+        SAVING.format(action=action, zipped=zipped),
+        tmp_path / "x.pt",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    if action == "SIG_DFL":
+        assert done.returncode == -signal.SIGXFSZ
+    else:
+        assert "OSError" in done.stderr and os.listdir(tmp_path) == ["x.pt"]
+    assert rl.load(tmp_path / "x.pt").tolist() == [1, 1]
 
 
 def test_save_follows_links_and_keeps_permissions(tmp_path):

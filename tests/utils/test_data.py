@@ -82,6 +82,50 @@ def test_samplers_and_splits_are_pytorchs(own_generator):
 def test_samplers_stream():
     assert next(iter(data.BatchSampler(data.SequentialSampler(range(10**15)), 2, False))) == [0, 1]
     assert next(iter(data.RandomSampler(range(5), True, 10**15))) in range(5)
+    assert next(iter(data.RandomSampler(range(5), False, 10**10))) in range(5)
+    assert next(iter(data.WeightedRandomSampler([0, 0, 1], 10**10))) == 2
+
+
+def test_weighted_draws_are_the_same_when_made_in_pieces(monkeypatch):
+    monkeypatch.setattr(data.sampler, "_MOST_HELD", 10)
+    assert_as_pytorch(lambda lib, module: list(module.WeightedRandomSampler([1, 5, 2], 70_000)))
+
+
+def test_stacked_datasets_are_pytorchs():
+    def program(lib, module):
+        parts = range(5), module.Subset(lib.arange(9), [8, 6, 4, 2, 0])
+        stacks = module.StackDataset(*parts), module.StackDataset(x=parts[0], y=parts[1])
+        return [(len(each), each[1], list(module.DataLoader(each, 2))) for each in stacks]
+
+    assert_as_pytorch(program)
+    with pytest.raises(ValueError, match="differ in length"):
+        data.StackDataset([1], [1, 2])
+
+
+def test_a_program_can_teach_collation_its_own_types(monkeypatch):
+    def program(lib, module):
+        functions = module._utils.collate.default_collate_fn_map
+        monkeypatch.setitem(functions, type(None), lambda batch, *, collate_fn_map: len(batch))
+        return module.default_collate([{"a": None, "b": 1}, {"a": None, "b": 2}])
+
+    assert_as_pytorch(program)
+
+
+def test_a_death_is_noticed_while_the_workers_child_holds_its_pipes():
+    reader, writer = os.pipe()
+
+    def die(index):
+        if not os.fork():
+            os.close(writer)
+            os.read(reader, 1)  # Until the test ends.
+        os._exit(7)
+
+    try:
+        with pytest.raises(RuntimeError, match="exit code 7"):
+            next(iter(data.DataLoader(Calls(die), **FORK)))
+    finally:
+        os.close(writer)
+        os.close(reader)
 
 
 @pytest.mark.usefixtures("every_mode")

@@ -17,6 +17,10 @@ def user_line() -> str:
     return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
 
 
+class OutOfMemoryError(RuntimeError):
+    """An accelerator's memory is full. For the CPU's, a plain ``RuntimeError`` is raised."""
+
+
 def out_of_memory(op: str, nbytes: int) -> RuntimeError:
     return RuntimeError(f"{op}: not enough memory: can't allocate {nbytes} bytes")
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._ops import factories
+from rushlight._ops import dlpack, factories, storages
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
@@ -50,8 +50,10 @@ def _shared(obj: Any, dtype: Any) -> Tensor | None:
         return host.share(obj)
     if isinstance(obj, np.generic):
         return None
+    if isinstance(obj, storages.StorageBase):
+        return storages.flat(obj._storage, dtypes.parse(dtype, obj._dtype))
     if hasattr(obj, "__dlpack__"):
-        return host.share(np.from_dlpack(obj))
+        return dlpack.from_dlpack(obj)
     return frombuffer(obj, dtype=dtype) if _is_buffer(obj) else None
 
 

@@ -83,35 +83,12 @@ def _rebuild_tensor_v1(
 _rebuild_tensor_v1.__module__ = "rushlight"
 
 
-class SharedContents:
-    """A storage in shared memory. It pickles as bytes, but ``multiprocessing`` passes it on."""
-
-    def __init__(self, storage: Storage) -> None:
-        from multiprocessing.reduction import ForkingPickler
-
-        ForkingPickler.register(SharedContents, SharedContents.by_descriptor)
-        self._storage = storage
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return bytes, (raw_bytes(self._storage).tobytes(),)
-
-    def by_descriptor(self) -> tuple[Any, ...]:
-        from multiprocessing.reduction import DupFd
-
-        whole, file = self._storage.value.layout, mapping.map_under(self._storage).file
-        return _attach, (DupFd(file.fileno()), whole.numel, whole.dtype)
-
-
-def _attach(descriptor: Any, count: int, dtype: dtypes.dtype) -> Storage:
-    return mapping.shared_storage(open(descriptor.detach(), "r+b"), count, dtype)
-
-
 @method
 def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
     storage, layout = self._storage, self._layout
     contents: Any
     if mapping.is_between_processes(storage):
-        contents = SharedContents(storage)
+        contents = mapping.SharedContents(storage)
     else:
         contents = storage.value.layout.nbytes if self.is_meta else raw_bytes(storage).tobytes()
     geometry = (layout.dtype._name, layout.shape, layout.strides, layout.offset)

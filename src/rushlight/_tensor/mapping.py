@@ -53,12 +53,35 @@ def part_of_read_only(storage: Storage, part: range) -> Storage | None:
 
 def shared_storage(file: IO[bytes], count: int, dtype: dtypes.dtype) -> Storage:
     """Return a storage that writes through to ``file``, which it takes over and extends to fit."""
+    from multiprocessing.reduction import ForkingPickler
+
     nbytes = max(count * dtype.itemsize, 1)  # An empty map is not allowed.
     if os.fstat(file.fileno()).st_size < nbytes:
         file.truncate(nbytes)
     memory = SharedMap(file.fileno(), nbytes)
     memory.file = file
+    ForkingPickler.register(SharedContents, SharedContents.by_descriptor)
     return storage_in(memory, 0, count, dtype)
+
+
+class SharedContents:
+    """A storage in shared memory. It pickles as bytes, but ``multiprocessing`` passes it on."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bytes, (self._storage.read(self._storage.value.layout).tobytes(),)
+
+    def by_descriptor(self) -> tuple[Any, ...]:
+        from multiprocessing.reduction import DupFd
+
+        whole, file = self._storage.value.layout, map_under(self._storage).file
+        return _attach, (DupFd(file.fileno()), whole.numel, whole.dtype)
+
+
+def _attach(descriptor: Any, count: int, dtype: dtypes.dtype) -> Storage:
+    return shared_storage(open(descriptor.detach(), "r+b"), count, dtype)
 
 
 def is_between_processes(storage: Storage) -> bool:

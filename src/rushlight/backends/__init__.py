@@ -1,5 +1,19 @@
-"""Questions and switches for PyTorch's accelerator libraries, none of which rushlight uses."""
+"""Questions and switches for the libraries under PyTorch, which rushlight does without."""
 
-from rushlight.backends import cuda, cudnn, mps
+from rushlight.backends import cpu, cuda, cudnn, mha, mkl, mkldnn, mps, nnpack, openmp, opt_einsum
 
-__all__ = ["cuda", "cudnn", "mps"]
+__all__ = [
+    "cpu",
+    "cuda",
+    "cudnn",
+    "fp32_precision",
+    "mha",
+    "mkl",
+    "mkldnn",
+    "mps",
+    "nnpack",
+    "openmp",
+    "opt_einsum",
+]
+
+fp32_precision = "none"

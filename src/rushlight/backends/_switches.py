@@ -1,8 +1,20 @@
 """Settings that let PyTorch trade accuracy or repeatability for speed. rushlight never does."""
 
+import contextlib
+import importlib
+import operator
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from rushlight._backends.threads import get_num_threads
+from rushlight._core import devices
+
+_DEBUG_MODES = ("default", "warn", "error")
 _PRECISIONS = ("highest", "high", "medium")
 _precision = "highest"
-_deterministic = False
+_deterministic = _warn_only = False
+_interop_threads = 0
 
 
 def set_float32_matmul_precision(precision: str) -> None:
@@ -20,10 +32,65 @@ def get_float32_matmul_precision() -> str:
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
     """Ask that a program give the same bits on every run, which it does in any case."""
-    global _deterministic
-    _deterministic = bool(mode)
+    global _deterministic, _warn_only
+    _deterministic, _warn_only = bool(mode), warn_only
 
 
 def are_deterministic_algorithms_enabled() -> bool:
     """Return what ``use_deterministic_algorithms`` last set."""
     return _deterministic
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """Return the ``warn_only`` that ``use_deterministic_algorithms`` last got."""
+    return _warn_only
+
+
+def set_deterministic_debug_mode(debug_mode: int | str) -> None:
+    """Spell ``use_deterministic_algorithms`` as "default", "warn" or "error", or 0, 1 or 2."""
+    if debug_mode not in (*_DEBUG_MODES, 0, 1, 2):
+        raise RuntimeError(f"the mode must be one of {_DEBUG_MODES}, not {debug_mode!r}")
+    level = _DEBUG_MODES.index(debug_mode) if isinstance(debug_mode, str) else debug_mode
+    use_deterministic_algorithms(level > 0, warn_only=level == 1)
+
+
+def get_deterministic_debug_mode() -> int:
+    """Return what ``set_deterministic_debug_mode`` last set, as a number."""
+    return (1 if _warn_only else 2) if _deterministic else 0
+
+
+def set_flush_denormal(mode: bool) -> bool:
+    """Return False, which says that subnormal numbers cannot be flushed to zero."""
+    return False
+
+
+def set_num_interop_threads(count: int, /) -> None:
+    """Note how many threads may run separate ops at once. One pool runs everything here."""
+    global _interop_threads
+    if operator.index(count) < 1:
+        raise RuntimeError(f"set_num_interop_threads: expected a positive integer, got {count}")
+    _interop_threads = count
+
+
+def get_num_interop_threads() -> int:
+    """Return what ``set_num_interop_threads`` last set, or else the number of threads."""
+    return _interop_threads or get_num_threads()
+
+
+def get_device_module(device: Any = None) -> ModuleType:
+    """Return the module, such as ``cuda``, that manages a kind of device; by default ``cpu``."""
+    kind = "cpu" if device is None else devices.device(device).type
+    if kind not in ("cpu", "cuda", "mps", "xpu"):
+        raise RuntimeError(f"get_device_module: no module manages '{kind}' devices")
+    return importlib.import_module(f"rushlight.{kind}")
+
+
+@contextlib.contextmanager
+def changed(switches: dict[str, Any], **values: Any) -> Iterator[None]:
+    """Give a module's switches other values for the length of a ``with`` block."""
+    before = {name: switches.get(name) for name in values}
+    switches.update(values)
+    try:
+        yield
+    finally:
+        switches.update(before)

@@ -50,7 +50,7 @@ def save(
     pickler.dump(obj)
     write = _write_zip if _use_new_zipfile_serialization else _write_legacy
     destination: Any = f
-    with _replacing(destination) if is_path else contextlib.nullcontext(destination) as file:
+    with replacing(destination) if is_path else contextlib.nullcontext(destination) as file:
         write(file, pickled.getvalue(), pickler.records)
 
 
@@ -206,7 +206,7 @@ def _write_legacy(file: IO[bytes], pickled: bytes, records: dict[Storage, _Recor
 
 
 @contextlib.contextmanager
-def _replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Yield a new file that takes the place of ``path`` if the block succeeds."""
     if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
         # A pipe or a device cannot be replaced. For anything else, open() says what is wrong.

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._ops.pickling import SharedContents, checked_layout, raw_bytes, storage_on
+from rushlight._ops.pickling import checked_layout, raw_bytes, storage_on
 from rushlight._tensor import mapping
 from rushlight._tensor.storage import Storage
 from rushlight._tensor.tensor import Tensor, on_storage, requires_grad
@@ -34,7 +34,7 @@ class _Pickler(ForkingPickler):
     def reducer_override(self, obj: Any) -> Any:
         if type(obj) is Storage:
             if self.keep_views and mapping.is_between_processes(obj):
-                return SharedContents(obj).by_descriptor()
+                return mapping.SharedContents(obj).by_descriptor()
             return _storage, (bytearray(raw_bytes(obj).data), obj.value.layout.dtype)
         if not isinstance(obj, Tensor) or type(obj).__reduce_ex__ is not Tensor.__reduce_ex__:
             return NotImplemented

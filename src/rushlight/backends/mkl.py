@@ -1,0 +1,8 @@
+"""Intel's MKL, which rushlight does not use."""
+
+__all__ = ["is_available"]
+
+
+def is_available() -> bool:
+    """Return False."""
+    return False

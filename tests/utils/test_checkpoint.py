@@ -109,6 +109,23 @@ def test_a_sequence_agrees_with_pytorch(reentrant, segments):
     agree(grads, floats(5, 3), tolerance=2e-5)
 
 
+@both_forms
+@pytest.mark.parametrize("forward_is_mixed", [False, True])
+def test_the_second_run_has_the_first_ones_autocast_state(reentrant, forward_is_mixed):
+    def square(x):
+        seen.append((rl.is_autocast_enabled("cpu"), rl.get_autocast_dtype("cpu"), (x @ x).dtype))
+        return (x @ x).sin()
+
+    seen = []
+    with rl.autocast("cpu", rl.float16, enabled=forward_is_mixed):
+        y = saver(rl, reentrant)(square, leaf(rl, 2, 2))
+    with rl.autocast("cpu", enabled=not forward_is_mixed):
+        y.sum().backward()
+        assert rl.is_autocast_enabled("cpu") != forward_is_mixed
+    first, second = seen
+    assert first == second and first[:2] == (forward_is_mixed, rl.float16)
+
+
 def deep(x):
     for _ in range(8):
         x = x.sin()

@@ -14,7 +14,8 @@ from typing import Any
 
 from rushlight._core.layout import Layout
 from rushlight._tensor import strided_grads
-from rushlight._tensor.tensor import Tensor, detached, on_storage
+from rushlight._tensor.storage import Storage
+from rushlight._tensor.tensor import Tensor, VersionCounter, detached, on_storage
 
 Grads = Sequence[Tensor | None]
 Edge = tuple["GradFn", int]  # A node, and which of its outputs.
@@ -190,6 +191,8 @@ class Saved:
     """A tensor kept for a backward pass. Its contents are read then, not now."""
 
     __slots__ = ("storage", "layout", "counter", "version", "edge", "output", "restore")
+    storage: Storage
+    counter: VersionCounter | None
 
     def __init__(self, tensor: Tensor, output: int | None = None) -> None:
         """Give ``output`` for a result of the node that saves it, which must not hold itself."""

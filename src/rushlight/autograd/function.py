@@ -26,6 +26,7 @@ class FunctionCtx:
     _dirty: Sequence[Tensor] = ()
     _constant: Sequence[Tensor] = ()
     _materialize = True
+    _read_once = False
     _node: Callable[[], Any]
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
@@ -57,8 +58,8 @@ class FunctionCtx:
         if self._saved is None:
             raise tape.already_released(node)
         tensors = tuple(each and each.unpack(node) for each in self._saved)
-        if node.function.clear_saved_tensors_on_access:
-            node.release()
+        if self._read_once:
+            self._saved = None
         return tensors
 
     saved_variables = saved_tensors
@@ -173,7 +174,7 @@ class _FunctionBackward(GradFn):
         super().__init__(f"{function.__name__}Backward", edges, ())
         self.function, self.ctx = function, ctx
         self.is_tensor = [isinstance(arg, Tensor) for arg in args]
-        ctx._node = weakref.ref(self)
+        ctx._node, ctx._read_once = weakref.ref(self), function.clear_saved_tensors_on_access
 
     def __getattr__(self, name: str) -> Any:
         """Users read what they set on ``ctx`` from ``grad_fn``, since PyTorch has one object."""

@@ -63,7 +63,7 @@ class LBFGS(Optimizer):
     def _params(self) -> list[Tensor]:
         return self._only_group()["params"]
 
-    def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any]) -> Any:
         """Minimize the loss that ``closure`` computes and differentiates. Return its first one."""
         group = self._only_group()
         if group["line_search_fn"] not in (None, "strong_wolfe"):

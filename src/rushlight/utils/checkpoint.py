@@ -1,7 +1,7 @@
 """Trade time for memory: keep a function's inputs, and run it again in the backward pass.
 
-The second run starts with a barrier. Were it compiled together with the first, the compiler would
-see the same work twice and keep the first results, which is what a checkpoint is meant to avoid.
+Both runs may land in one plan. The saving rests on the compiler keeping them apart: it neither
+merges equal work nor starts the second run early.
 """
 
 from __future__ import annotations
@@ -15,8 +15,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from rushlight._core import dtypes
 from rushlight._core.layout import Layout
-from rushlight._runtime import barrier
+from rushlight._ops import casting
 from rushlight._tensor import backward as engine
 from rushlight._tensor import tape
 from rushlight._tensor.tape import GradFn, Saved
@@ -62,7 +63,9 @@ def checkpoint(
 ) -> Any:
     """Return ``function(*args, **kwargs)``, keeping none of what it saves for the backward pass.
 
-    The second run draws the same random numbers, unless ``preserve_rng_state=False``.
+    The second run has the first one's autocast state and, unless ``preserve_rng_state=False``,
+    its random numbers.
+
     With ``use_reentrant=False`` the tape is recorded as usual, so all of autograd works. With True
     the function is one node, which takes no keywords and works only in a plain ``backward()``.
     """
@@ -145,14 +148,28 @@ class _Setting:
 
     def __init__(self, same_draws: bool) -> None:
         self.rng_state = get_rng_state() if same_draws else None
+        self.autocast = _autocast_now()
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
-        barrier.flush()
-        with fork_rng(enabled=self.rng_state is not None), enable_grad():
-            if self.rng_state is not None:
-                set_rng_state(self.rng_state)
-            yield
+        autocast = _autocast_now()
+        try:
+            _set_autocast(*self.autocast)
+            with fork_rng(enabled=self.rng_state is not None), enable_grad():
+                if self.rng_state is not None:
+                    set_rng_state(self.rng_state)
+                yield
+        finally:
+            _set_autocast(*autocast)
+
+
+def _autocast_now() -> tuple[bool, dtypes.dtype]:
+    return casting.is_enabled("cpu"), casting.get_dtype("cpu")
+
+
+def _set_autocast(enabled: bool, dtype: dtypes.dtype) -> None:
+    casting.set_enabled("cpu", enabled)
+    casting.set_dtype("cpu", dtype)
 
 
 class _Slot:
@@ -282,7 +299,8 @@ class CheckpointFunction(Function):
         live = [(x, grad) for x, grad in zip(outputs, grads) if _requires_grad(x)]
         if not live:
             raise RuntimeError("no output of this checkpointed function requires grad")
-        backward(*zip(*live))
+        roots, vector = zip(*live)
+        backward(roots, vector)
         return None, None, *(each.grad if isinstance(each, Tensor) else None for each in args)
 
 

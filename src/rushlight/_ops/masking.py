@@ -76,7 +76,7 @@ def _native_dropout(input: Tensor, p: float, key: tuple[int, ...]) -> Tensor:
     return _dropout(input, 1 / (1 - p) if p < 1 else 0.0, _highest_hash(1 - p), *key)
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION)
 def dropout(
     input: Tensor,
     p: float = 0.5,

@@ -113,6 +113,7 @@ def layer_norm(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     eps: float = 1e-5,
+    cudnn_enable: bool = True,
 ) -> Tensor:
     """Give the last dims mean 0 and variance 1, then scale and shift."""
     shape = integers(normalized_shape)

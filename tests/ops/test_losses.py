@@ -195,3 +195,55 @@ def test_the_older_reduction_flags(flags):
 )
 def test_bad_arguments(arguments, options):
     functional_refuses(*arguments, **options)
+
+
+@reductions
+@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize("log_input", [False, True])
+def test_poisson_nll_loss(log_input, full, reduction):
+    options = {"log_input": log_input, "full": full, "eps": 0.01, "reduction": reduction}
+    rates = 4 * probabilities(3, 5)
+    functional_agrees("poisson_nll_loss", rates, labels(5, 3, 5), order=2, **options)
+    functional_agrees("poisson_nll_loss", rates, 3 * probabilities(5, seed=2), **options)
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize("var", [probabilities(3, 5), probabilities(3), probabilities(1, 5), 0.1])
+def test_gaussian_nll_loss_passes_gradients_through_its_floor(var):
+    functional_agrees("gaussian_nll_loss", normal(3, 5), normal(3, 5, seed=1), var, True, 0.4)
+
+
+@reductions
+def test_soft_margins(reduction):
+    signs = 2 * labels(2, 3, 5) - 1
+    functional_agrees("soft_margin_loss", normal(3, 5), signs, order=2, reduction=reduction)
+    for shape in [(3, 5), (5,), (2, 3, 5)]:
+        arguments = 30 * normal(*shape), probabilities(*shape), WEIGHT
+        functional_agrees("multilabel_soft_margin_loss", *arguments, reduction=reduction)
+
+
+@reductions
+@pytest.mark.parametrize("extra", [(), (2,)])
+@pytest.mark.parametrize("soft", [False, True])
+def test_linear_cross_entropy(soft, extra, reduction):
+    target = probabilities(4, 5, *extra) if soft else labels(5, 4, *extra)
+    options = {"linear_bias": normal(5, *extra), "weight": WEIGHT, "label_smoothing": 0.1}
+    arguments = normal(4, 3), normal(5, *extra, 3), target
+    functional_agrees("linear_cross_entropy", *arguments, reduction=reduction, **options)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ("gaussian_nll_loss", normal(3, 5), normal(3, 5), -probabilities(3, 5)),
+        ("gaussian_nll_loss", normal(3, 5), normal(3, 5), -1.0),
+        ("gaussian_nll_loss", normal(3, 5), normal(3, 5), probabilities(5)),
+        ("gaussian_nll_loss", normal(3, 5), normal(3, 5), probabilities(1, 1)),
+        ("poisson_nll_loss", normal(3, 5), normal(3)),
+        ("soft_margin_loss", normal(3, 5), normal(3)),
+        ("linear_cross_entropy", normal(2, 4, 3), normal(5, 3), labels(5, 2, 4)),
+        ("linear_cross_entropy", normal(4, 3), normal(5, 2), labels(5, 4)),
+    ],
+)
+def test_bad_sizes_and_variances(call):
+    functional_refuses(*call)

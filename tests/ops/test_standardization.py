@@ -71,3 +71,9 @@ def test_unit_vectors_and_angles():
 )
 def test_bad_arguments(call):
     functional_refuses(*call)
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize("size", [1, 2, 5, 9])
+def test_local_response_norm(size):
+    functional_agrees("local_response_norm", normal(2, 6, 3, 2), size, 0.5, 0.6, 2.0)

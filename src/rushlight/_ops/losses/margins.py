@@ -9,9 +9,10 @@ from rushlight._ops.losses.reducing import chosen_reduction, reduced
 from rushlight._core import dtypes
 from rushlight._ops import checks
 from rushlight._ops.comparison import where
+from rushlight._ops.distances import pairwise_distance
 from rushlight._ops.elementwise import check_kind
 from rushlight._ops.factories import arange
-from rushlight._ops.table import FUNCTIONAL, functionals, op
+from rushlight._ops.table import FUNCTIONAL, op
 from rushlight._tensor.tensor import Tensor
 
 
@@ -95,7 +96,7 @@ def triplet_terms(
 
 
 def norm_distance(p: float = 2.0, eps: float = 1e-6) -> Distance:
-    return lambda first, second: functionals["pairwise_distance"](first, second, p, eps)
+    return lambda first, second: pairwise_distance(first, second, p, eps)
 
 
 def check_triplet_margin(margin: float) -> None:

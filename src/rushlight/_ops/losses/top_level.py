@@ -1,4 +1,7 @@
-"""The losses that PyTorch also offers at the top level, where a number names the reduction."""
+"""The losses that PyTorch also offers at the top level, where a number names the reduction.
+
+Their default is no reduction. That is what PyTorch does, though its signatures say the mean.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ def binary_cross_entropy_with_logits(
     target: Tensor,
     weight: Tensor | None = None,
     pos_weight: Tensor | None = None,
-    reduction: int = 1,
+    reduction: int = 0,
 ) -> Tensor:
     """See ``nn.functional.binary_cross_entropy_with_logits``."""
     return binary.binary_cross_entropy_with_logits(
@@ -33,7 +36,7 @@ def binary_cross_entropy_with_logits(
 
 @op(forms=FUNCTION)
 def kl_div(
-    input: Tensor, target: Tensor, reduction: int = 1, *, log_target: bool = False
+    input: Tensor, target: Tensor, reduction: int = 0, *, log_target: bool = False
 ) -> Tensor:
     """See ``nn.functional.kl_div``."""
     return regression.kl_div(input, target, reduction=_named(reduction), log_target=log_target)
@@ -51,7 +54,7 @@ def poisson_nll_loss(
 
 @op(forms=FUNCTION)
 def margin_ranking_loss(
-    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 1
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
     """See ``nn.functional.margin_ranking_loss``."""
     return margins.margin_ranking_loss(input1, input2, target, margin, reduction=_named(reduction))
@@ -59,7 +62,7 @@ def margin_ranking_loss(
 
 @op(forms=FUNCTION)
 def hinge_embedding_loss(
-    input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = 1
+    input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = 0
 ) -> Tensor:
     """See ``nn.functional.hinge_embedding_loss``."""
     return margins.hinge_embedding_loss(input, target, margin, reduction=_named(reduction))
@@ -67,7 +70,7 @@ def hinge_embedding_loss(
 
 @op(forms=FUNCTION)
 def cosine_embedding_loss(
-    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 1
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
     """See ``nn.functional.cosine_embedding_loss``."""
     return margins.cosine_embedding_loss(
@@ -84,7 +87,7 @@ def triplet_margin_loss(
     p: float = 2.0,
     eps: float = 1e-6,
     swap: bool = False,
-    reduction: int = 1,
+    reduction: int = 0,
 ) -> Tensor:
     """See ``nn.functional.triplet_margin_loss``. Here the margin need not be positive."""
     distance = margins.norm_distance(p, eps)
@@ -99,7 +102,7 @@ def ctc_loss(
     input_lengths: ctc.Lengths,
     target_lengths: ctc.Lengths,
     blank: int = 0,
-    reduction: int = 1,
+    reduction: int = 0,
     zero_infinity: bool = False,
 ) -> Tensor:
     """See ``nn.functional.ctc_loss``."""

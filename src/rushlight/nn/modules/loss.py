@@ -11,6 +11,7 @@ from rushlight.nn.modules.linear_cross_entropy_options import LinearCrossEntropy
 
 from rushlight._ops.losses import binary, ctc, labels, margins, regression
 from rushlight._tensor.tensor import Tensor
+from rushlight.nn.modules.distance import PairwiseDistance
 from rushlight.nn.modules.linear import Linear
 from rushlight.nn.modules.module import Module
 
@@ -430,7 +431,10 @@ class TripletMarginWithDistanceLoss(_Loss):
     ) -> None:
         super().__init__(reduction=reduction)
         margins.check_triplet_margin(margin)
-        self.distance_function, self.margin, self.swap = distance_function, margin, swap
+        self.distance_function = (
+            PairwiseDistance() if distance_function is None else distance_function
+        )
+        self.margin, self.swap = margin, swap
 
     def forward(self, anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
         return margins.triplet_margin_with_distance_loss(

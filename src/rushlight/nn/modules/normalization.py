@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core.shapes import integers
-from rushlight._ops.factories import empty
+from rushlight._ops.factories import arange, empty
 from rushlight._ops.normalization import layer_norm
+from rushlight._ops.padding import pad
 from rushlight._ops.standardization import group_norm, local_response_norm, rms_norm
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn import init
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
-__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
+__all__ = ["CrossMapLRN2d", "GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 class _Norm(Module):
@@ -124,3 +125,22 @@ class LocalResponseNorm(Module):
 
     def extra_repr(self) -> str:
         return f"{self.size}, {self._format_settings('alpha', 'beta', 'k')}"
+
+
+class CrossMapLRN2d(LocalResponseNorm):
+    """An older ``LocalResponseNorm`` of images, with the windows that PyTorch gives it.
+
+    Each has an odd length, and also holds the first channel, however far away that is.
+    """
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1) -> None:
+        super().__init__(size, alpha, beta, k)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim != 4:
+            raise ValueError(f"CrossMapLRN2d: expected 4D input, got {input.ndim}D")
+        squares, reach = input.square(), (self.size - 1) // 2
+        sums = pad(squares, (0, 0, 0, 0, reach, reach)).unfold(1, 2 * reach + 1, 1).sum(-1)
+        near_first = arange(input.shape[1], device=input.device).view(-1, 1, 1) <= reach
+        sums = sums.where(near_first, sums + squares[:, :1])
+        return input / (sums * (self.alpha / self.size) + self.k) ** self.beta

@@ -108,10 +108,7 @@ def test_a_saved_model_keeps_its_hooks(writer, reader):
     model = writer.nn.Identity()
     model.register_forward_hook(doubled, with_kwargs=True)
     stored = saved(model, writer)
-    if reader is torch:  # It also expects tables for the kinds of hook that we lack.
-        assert list(torch.load(stored, weights_only=False)._forward_hooks.values()) == [doubled]
-    else:
-        assert rl.load(stored, weights_only=False)(3) == 6
+    assert reader.load(stored, weights_only=False)(3) == 6
 
 
 def test_a_new_hook_does_not_replace_one_from_another_process():

@@ -112,6 +112,12 @@ class RemovableHandle:
     def remove(self) -> None:
         self._hooks.pop(self.id, None)
 
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._hooks, self.id  # As PyTorch pickles its own.
+
+    def __setstate__(self, state: Any) -> None:
+        self._hooks, self.id = state.values() if isinstance(state, dict) else state[:2]
+
     def __enter__(self) -> RemovableHandle:
         return self
 

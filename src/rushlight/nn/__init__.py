@@ -1,8 +1,20 @@
 """Building blocks for neural networks."""
 
-from rushlight.nn import functional, init, modules, parameter, utils
+from rushlight.nn import attention, functional, init, modules, parallel, parameter, utils
 from rushlight.nn.modules import *  # noqa: F403
-from rushlight.nn.parameter import Buffer, Parameter
+from rushlight.nn.parallel import DataParallel
+from rushlight.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
-__all__ = ["Buffer", "Parameter", "functional", "init", "utils"]
+__all__ = [
+    "Buffer",
+    "DataParallel",
+    "Parameter",
+    "UninitializedBuffer",
+    "UninitializedParameter",
+    "attention",
+    "functional",
+    "init",
+    "parallel",
+    "utils",
+]
 __all__ += modules.__all__

@@ -8,7 +8,14 @@ from rushlight._ops.factories import empty
 from rushlight._ops.pickling import check_leaf, finish_deepcopy
 from rushlight._tensor.tensor import Tensor, detached
 
-__all__ = ["Buffer", "Parameter"]
+__all__ = [
+    "Buffer",
+    "Parameter",
+    "UninitializedBuffer",
+    "UninitializedParameter",
+    "UninitializedTensorMixin",
+    "is_lazy",
+]
 
 
 def _source(kind: str, data: Tensor | None) -> Tensor:
@@ -45,3 +52,80 @@ class Buffer(Tensor, metaclass=_Marked):
         buffer = detached(source).requires_grad_(source.requires_grad)
         buffer.persistent, buffer._is_buffer = persistent, True
         return buffer
+
+
+class UninitializedTensorMixin:
+    """A tensor with a dtype and a device, whose sizes are not known yet."""
+
+    __slots__ = ()
+    cls_to_become: type[Tensor]
+    _layout: Any
+    _tracked: bool
+
+    def _missing(self) -> Any:
+        raise ValueError(
+            f"an {type(self).__name__} has no elements yet; call its module once, or materialize()"
+        )
+
+    # Every op that reads a tensor needs its storage, so every one of them raises.
+    _storage = property(_missing, lambda self, storage: None)
+    numel = nelement = _missing
+
+    @property
+    def shape(self) -> Any:
+        raise RuntimeError(f"an {type(self).__name__} has no shape yet; call its module once")
+
+    @property
+    def data(self) -> Tensor:
+        return empty(0, dtype=self._layout.dtype, device=self._layout.device)
+
+    @data.setter
+    def data(self, source: Tensor) -> None:
+        self._layout = source.new_empty(0)._layout
+
+    def materialize(self, shape: Any, device: Any = None, dtype: Any = None) -> None:
+        """Become an ordinary tensor of these sizes, with unset elements."""
+        elements = self.data.new_empty(shape, device=device, dtype=dtype)
+        self.__class__ = self.cls_to_become  # type: ignore[assignment]
+        self._storage, self._layout = elements._storage, elements._layout
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return type(self), (self._tracked, self._layout.device, self._layout.dtype)
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Any:
+        kind, arguments = self.__reduce_ex__(None)
+        return kind(*arguments)
+
+
+class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: ignore[misc]
+    """A parameter of a lazy module, before its first call."""
+
+    cls_to_become = Parameter
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Any:
+        return super().__new__(cls, empty(0, device=device, dtype=dtype), requires_grad)
+
+
+class UninitializedBuffer(UninitializedTensorMixin, Tensor):  # type: ignore[misc]
+    """A buffer of a lazy module, before its first call."""
+
+    cls_to_become = Tensor
+
+    def __new__(
+        cls,
+        requires_grad: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        persistent: bool = True,
+    ) -> Any:
+        buffer = detached(empty(0, device=device, dtype=dtype), cls).requires_grad_(requires_grad)
+        buffer.persistent, buffer._is_buffer = persistent, True
+        return buffer
+
+
+def is_lazy(param: Any) -> bool:
+    """Whether a parameter or buffer is still waiting for its sizes."""
+    return isinstance(param, UninitializedTensorMixin)

@@ -1,6 +1,7 @@
 """Every module class, grouped in files as PyTorch groups them."""
 
 # ruff: noqa: F403
+from rushlight.nn.modules._lazy_layers import *
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.adaptive import *
 from rushlight.nn.modules.batchnorm import *

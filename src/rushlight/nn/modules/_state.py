@@ -1,14 +1,15 @@
-"""Copy a state dict into a tree of modules."""
+"""Copy a tree of modules into a state dict, and back."""
 
 from __future__ import annotations
 
 import warnings
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.nn.parameter import Parameter
+from rushlight.nn.parameter import Parameter, is_lazy
 
 EXTRA_STATE = "_extra_state"
 
@@ -34,12 +35,46 @@ def own_tensors(module: Any) -> dict[str, Tensor]:
     return {name: each for name, each in entries if each is not None and name not in left_out}
 
 
+def save_tree(module: Any, destination: Any, prefix: str, keep_vars: bool) -> Any:
+    if destination is None:
+        destination = OrderedDict()
+        destination._metadata = OrderedDict()
+    metadata = {"version": module._version}
+    if hasattr(destination, "_metadata"):
+        destination._metadata[prefix[:-1]] = metadata
+    for hook in module._state_dict_pre_hooks.values():
+        hook(module, prefix, keep_vars)
+    module._save_to_state_dict(destination, prefix, keep_vars)
+    for name, child in module._modules.items():
+        if child is not None:
+            child.state_dict(
+                destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars
+            )
+    for hook in module._state_dict_hooks.values():
+        if (changed := hook(module, destination, prefix, metadata)) is not None:
+            destination = changed
+    return destination
+
+
 def load_tree(root: Any, state: Mapping[str, Any], strict: bool, assign: bool) -> _IncompatibleKeys:
     if not isinstance(state, Mapping):
         raise TypeError(f"state_dict must be a mapping, not {type(state).__name__}")
     keys = _IncompatibleKeys([], [])
     errors: list[str] = []
-    _load_subtree(root, dict(state), "", assign, keys, errors)
+    metadata = getattr(state, "_metadata", None) or {}
+
+    def load_subtree(module: Any, part: dict[str, Any], prefix: str) -> None:
+        local = dict(metadata.get(prefix[:-1], {}), assign_to_params_buffers=assign)
+        module._load_from_state_dict(part, prefix, local, True, *keys, errors)
+        for name, child in module._modules.items():
+            if child is not None:
+                start = f"{prefix}{name}."
+                load_subtree(child, {k: v for k, v in part.items() if k.startswith(start)}, start)
+        for hook in module._load_state_dict_post_hooks.values():
+            if hook(module, keys) is not None:
+                raise AssertionError("a hook for after loading must edit the keys, and return None")
+
+    load_subtree(root, OrderedDict(state), "")
     if strict:
         for label, names in zip(("Unexpected", "Missing"), keys[::-1]):
             if names:
@@ -51,29 +86,15 @@ def load_tree(root: Any, state: Mapping[str, Any], strict: bool, assign: bool) -
     return keys
 
 
-def _load_subtree(
-    module: Any,
-    state: dict[str, Any],
-    prefix: str,
-    assign: bool,
-    keys: _IncompatibleKeys,
-    errors: list[str],
-) -> None:
-    module._load_from_state_dict(
-        state, prefix, {"assign_to_params_buffers": assign}, True, *keys, errors
-    )
-    for name, child in module._modules.items():
-        if child is not None:
-            start = f"{prefix}{name}."
-            part = {key: value for key, value in state.items() if key.startswith(start)}
-            _load_subtree(child, part, start, assign, keys, errors)
-
-
 def load_tensor(module: Any, name: str, key: str, source: Any, assign: bool) -> str | None:
     """Load one entry, or return why it does not fit."""
     target = (module._parameters if name in module._parameters else module._buffers)[name]
     if not isinstance(source, Tensor):
         return f"{key} must be a Tensor, not {type(source).__name__}."
+    if is_lazy(source):
+        return None if is_lazy(target) else f"{key} is uninitialized in the state dict."
+    if is_lazy(target):
+        target.materialize(source.shape)
     if not target.ndim and source.shape == (1,):
         source = source[0]
     if source.shape != target.shape:

@@ -60,6 +60,10 @@ class Linear(Module):
         return f"{sizes}, bias={self.bias is not None}"
 
 
+class NonDynamicallyQuantizableLinear(Linear):
+    """The class that PyTorch gives the output projection of attention, which pickles name."""
+
+
 class Bilinear(Module):
     """Computes ``input1 @ weight[k] @ input2 + bias[k]`` for each output ``k``."""
 

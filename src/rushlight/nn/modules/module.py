@@ -2,37 +2,49 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from rushlight._core import dtypes
-from rushlight._ops.history import RemovableHandle
 from rushlight._ops.table import functions
 from rushlight._runtime.recording import module_boundary
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.nn.modules import _state
+from rushlight.nn.modules import _hooks, _state
+from rushlight.nn.modules._hooks import (
+    ALL_MODULES,
+    _WrappedHook,  # noqa: F401  Pickles look for it here.
+    register_module_backward_hook,
+    register_module_buffer_registration_hook,
+    register_module_forward_hook,
+    register_module_forward_pre_hook,
+    register_module_full_backward_hook,
+    register_module_full_backward_pre_hook,
+    register_module_module_registration_hook,
+    register_module_parameter_registration_hook,
+)
 from rushlight.nn.modules._registry import Registry
 from rushlight.nn.modules._state import _IncompatibleKeys
-from rushlight.nn.parameter import Buffer, Parameter
+from rushlight.nn.parameter import Buffer, Parameter, is_lazy
 
-__all__ = ["Module"]
+__all__ = [
+    "Module",
+    "register_module_backward_hook",
+    "register_module_buffer_registration_hook",
+    "register_module_forward_hook",
+    "register_module_forward_pre_hook",
+    "register_module_full_backward_hook",
+    "register_module_full_backward_pre_hook",
+    "register_module_module_registration_hook",
+    "register_module_parameter_registration_hook",
+]
+for _name in __all__[1:]:
+    globals()[_name].__module__ = __name__  # Where pickles find them.
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
-# Laid out as in PyTorch, so that a pickled model holds only plain dicts: two of hooks by id, and
-# three that mark the ids registered with an option.
-_HOOK_TABLES = (
-    "_forward_pre_hooks",
-    "_forward_hooks",
-    "_forward_pre_hooks_with_kwargs",
-    "_forward_hooks_with_kwargs",
-    "_forward_hooks_always_called",
-)
-_Hook = Callable[..., Any]
 
 
-class Module:
+class Module(_hooks.Hookable):
     """Holds parameters, buffers and other modules. Subclasses define ``forward``."""
 
     training: bool
@@ -40,80 +52,48 @@ class Module:
     _buffers: dict[str, Any]
     _modules: dict[str, Any]
     _non_persistent_buffers_set: set[str]
-    _forward_pre_hooks: OrderedDict[int, _Hook]
-    _forward_hooks: OrderedDict[int, _Hook]
+    _version = 1  # Saved with a state dict, so that a subclass can tell which layout it loads.
+    call_super_init = False  # Whether to pass the constructor's arguments on to other bases.
+    dump_patches = False
 
-    def __init__(self) -> None:
-        self.__dict__.update(
-            {name: Registry(self) for name in _REGISTRIES},
-            **{name: OrderedDict() for name in _HOOK_TABLES},
-            training=True,
-            _non_persistent_buffers_set=set(),
-        )
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"{type(self).__name__} passed arguments to Module.__init__")
+        self._start_empty()
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+
+    def _start_empty(self) -> None:
+        self._start_without_hooks()
+        registries = {name: Registry(self) for name in _REGISTRIES}
+        self.__dict__.update(registries, training=True, _non_persistent_buffers_set=set())
 
     def _missing_forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f'{type(self).__name__} has no "forward" method')
 
     forward: Callable[..., Any] = _missing_forward
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_hooks or self._forward_pre_hooks:
-            result = self._call_with_hooks(args, kwargs)
+    def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (
+            self._forward_hooks
+            or self._forward_pre_hooks
+            or self._backward_hooks
+            or self._backward_pre_hooks
+            or ALL_MODULES._forward_hooks
+            or ALL_MODULES._forward_pre_hooks
+            or ALL_MODULES._backward_hooks
+            or ALL_MODULES._backward_pre_hooks
+        ):
+            result = _hooks.call_with_hooks(self, args, kwargs)
         else:
             result = self.forward(*args, **kwargs)
         module_boundary()
         return result
 
-    def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        result, done = None, set()
+    __call__ = _call_impl
 
-        def run_after(only_always: bool) -> None:
-            nonlocal result
-            for key, hook in list(self._forward_hooks.items()):
-                if key not in done and (
-                    not only_always or key in self._forward_hooks_always_called
-                ):
-                    done.add(key)
-                    given = (args, kwargs) if key in self._forward_hooks_with_kwargs else (args,)
-                    if (changed := hook(self, *given, result)) is not None:
-                        result = changed
-
-        try:
-            for key, hook in list(self._forward_pre_hooks.items()):
-                if key in self._forward_pre_hooks_with_kwargs:
-                    args, kwargs = hook(self, args, kwargs) or (args, kwargs)
-                elif (changed := hook(self, args)) is not None:
-                    args = changed if isinstance(changed, tuple) else (changed,)
-            result = self.forward(*args, **kwargs)
-            run_after(only_always=False)
-        except Exception:
-            run_after(only_always=True)
-            raise
-        return result
-
-    def register_forward_pre_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
-    ) -> RemovableHandle:
-        """Call ``hook(module, args)`` before ``forward``. It may return other arguments."""
-        return _add_hook(self, "_forward_pre_hooks", hook, prepend, with_kwargs=with_kwargs)
-
-    def register_forward_hook(
-        self,
-        hook: Callable[..., Any],
-        *,
-        prepend: bool = False,
-        with_kwargs: bool = False,
-        always_call: bool = False,
-    ) -> RemovableHandle:
-        """Call ``hook(module, args, output)`` after ``forward``. It may return another output."""
-        return _add_hook(
-            self,
-            "_forward_hooks",
-            hook,
-            prepend,
-            with_kwargs=with_kwargs,
-            always_called=always_call,
-        )
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Do nothing, since every module is compiled."""
 
     def __getattr__(self, name: str) -> Any:
         for registry in _REGISTRIES:
@@ -133,7 +113,7 @@ class Module:
             self.register_parameter(name, value)
         elif isinstance(value, Module):
             self._forget(name, keep="_modules")
-            self._modules[name] = value
+            self._modules[name] = _hooks.as_registered(self, "_modules", name, value)
         elif name in own.get("_modules", ()):
             self.add_module(name, value)
         elif isinstance(value, Buffer):
@@ -168,40 +148,42 @@ class Module:
         return {k: v for k, v in self.__dict__.items() if k not in registered} | registries
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Module.__init__(self)
+        self._start_empty()  # An older pickle may lack some of this.
         self.__dict__.update(state)
         self.__dict__.update({name: Registry(self, self.__dict__[name]) for name in _REGISTRIES})
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if not name[0].isdigit()]
 
-    def _register(self, registry: dict[str, Any], name: str, value: Any, kind: Any) -> None:
+    def _register(self, registry: str, name: str, value: Any, kind: Any) -> None:
         if not isinstance(name, str):
             raise TypeError(f"a name must be a string, not {type(name).__name__}")
         if not name or "." in name:
             raise KeyError(f"a name cannot be empty or contain '.', but got {name!r}")
-        if name not in registry and hasattr(self, name):
+        if name not in getattr(self, registry) and hasattr(self, name):
             raise KeyError(f"attribute {name!r} already exists")
         if value is not None and not isinstance(value, kind):
             raise TypeError(
                 f"cannot assign {type(value).__name__} to {name!r}: "
                 f"it must be a {kind.__name__} or None"
             )
-        registry[name] = value
+        if value is not None or kind is not Parameter:
+            value = _hooks.as_registered(self, registry, name, value)
+        getattr(self, registry)[name] = value
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None reserves the name."""
-        self._register(self._parameters, name, param, Parameter)
+        self._register("_parameters", name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add state that is converted with the module, and saved with it if ``persistent``."""
-        self._register(self._buffers, name, tensor, Tensor)
+        self._register("_buffers", name, tensor, Tensor)
         left_out = self._non_persistent_buffers_set
         (left_out.discard if persistent else left_out.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child."""
-        self._register(self._modules, name, module, Module)
+        self._register("_modules", name, module, Module)
 
     register_module = add_module
 
@@ -259,19 +241,23 @@ class Module:
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """Yield each direct child once, with its name."""
-        return self._named("_modules", "", recurse=False, remove_duplicate=True)
+        return self._named_members(lambda module: module._modules.items(), recurse=False)
 
     def children(self) -> Iterator[Module]:
         """Yield each direct child once."""
         return (child for _, child in self.named_children())
 
-    def _named(
-        self, registry: str, prefix: str, recurse: bool, remove_duplicate: bool
+    def _named_members(
+        self,
+        get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Any]]:
         seen = {}  # Holds the entries too, so that no id is reused.
         owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
         for path, module in owners:
-            for name, entry in module.__dict__[registry].items():
+            for name, entry in get_members_fn(module):
                 if entry is not None and id(entry) not in seen:
                     if remove_duplicate:
                         seen[id(entry)] = entry
@@ -281,7 +267,9 @@ class Module:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """Yield parameters with their dotted names; a shared one comes once."""
-        return self._named("_parameters", prefix, recurse, remove_duplicate)
+        return self._named_members(
+            lambda x: x._parameters.items(), prefix, recurse, remove_duplicate
+        )
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Yield each parameter once."""
@@ -291,7 +279,7 @@ class Module:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """Yield buffers with their dotted names; a shared one comes once."""
-        return self._named("_buffers", prefix, recurse, remove_duplicate)
+        return self._named_members(lambda x: x._buffers.items(), prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """Yield each buffer once."""
@@ -339,9 +327,11 @@ class Module:
             for parameter in self._parameters.values():
                 for each in () if parameter is None else (parameter, parameter._grad):
                     if each is not None:
-                        each.data = fn(each)
+                        each.data = fn(each.data if is_lazy(each) else each)
         for name, buffer in self._buffers.items():
-            if buffer is not None:
+            if is_lazy(buffer):
+                buffer.data = fn(buffer.data)
+            elif buffer is not None:
                 self._buffers[name] = fn(buffer)
         return self
 
@@ -378,6 +368,13 @@ class Module:
     def cuda(self, device: Any = None) -> Self:
         return self.to("cuda" if device is None else device)
 
+    def xpu(self, device: Any = None) -> Self:
+        return self.to("xpu" if device is None else device)
+
+    def share_memory(self) -> Self:
+        """Call ``share_memory_`` on every tensor."""
+        return self._apply(lambda tensor: tensor.share_memory_())
+
     def _floats_to(self, dtype: dtypes.dtype) -> Self:
         return self._apply(lambda each: each.to(dtype) if each.dtype.is_floating_point else each)
 
@@ -408,17 +405,11 @@ class Module:
         self, destination: Any = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """Return parameters and persistent buffers by dotted name. They share our memory."""
-        destination = OrderedDict() if destination is None else destination
-        self._save_to_state_dict(destination, prefix, keep_vars)
-        for name, child in self._modules.items():
-            if child is not None:
-                path = f"{prefix}{name}."
-                child.state_dict(destination=destination, prefix=path, keep_vars=keep_vars)
-        return destination
+        return _state.save_tree(self, destination, prefix, keep_vars)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         for name, tensor in _state.own_tensors(self).items():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         if type(self).get_extra_state is not Module.get_extra_state:
             destination[prefix + _state.EXTRA_STATE] = self.get_extra_state()
 
@@ -442,6 +433,9 @@ class Module:
         error_msgs: list[str],
     ) -> None:
         """Load this module's own entries. Subclasses override this to accept older layouts."""
+        problems = (missing_keys, unexpected_keys, error_msgs)
+        for hook in self._load_state_dict_pre_hooks.values():
+            hook(state_dict, prefix, local_metadata, strict, *problems)
         names = list(_state.own_tensors(self))
         if type(self).set_extra_state is not Module.set_extra_state:
             names.append(_state.EXTRA_STATE)
@@ -477,21 +471,3 @@ class Module:
             return f"{self._get_name()}({settings})"
         body = "\n".join(filter(None, [settings, *children])).replace("\n", "\n  ")
         return f"{self._get_name()}(\n  {body}\n)"
-
-
-def _add_hook(
-    module: Module, table: str, hook: _Hook, prepend: bool, **options: bool
-) -> RemovableHandle:
-    hooks = getattr(module, table)
-    handle = RemovableHandle(hooks)
-    while handle.id in hooks:  # A loaded model has ids from another process.
-        handle = RemovableHandle(hooks)
-    for option, chosen in options.items():
-        marked = getattr(module, f"{table}_{option}")
-        for removed in marked.keys() - hooks.keys():
-            del marked[removed]
-        if chosen:
-            marked[handle.id] = True
-    hooks[handle.id] = hook
-    hooks.move_to_end(handle.id, last=not prepend)
-    return handle

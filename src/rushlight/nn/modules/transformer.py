@@ -93,6 +93,10 @@ class TransformerEncoderLayer(_Layer):
 
     _attentions = ("self_attn",)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # PyTorch needs this mark, by which it chooses a kernel. Zero is right for any activation.
+        return super().__getstate__() | {"activation_relu_or_gelu": 0}
+
     def forward(
         self,
         src: Tensor,
@@ -158,6 +162,8 @@ class TransformerEncoder(_Stack):
         mask_check: bool = True,
     ) -> None:
         super().__init__(encoder_layer, num_layers, norm)
+        self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
+        self.use_nested_tensor = False
 
     def forward(
         self,

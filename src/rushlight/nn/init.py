@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 from rushlight._ops.factories import eye
 from rushlight._ops.linalg.orthogonal import qr
+from rushlight._ops.table import functions
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 
 __all__ = [
     "calculate_gain",
     "constant_",
+    "dirac_",
     "eye_",
     "kaiming_normal_",
     "kaiming_uniform_",
     "normal_",
     "ones_",
     "orthogonal_",
+    "sparse_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -63,6 +67,30 @@ def eye_(tensor: Tensor) -> Tensor:
         raise ValueError(f"eye_: the tensor must be 2-D, but has {tensor.ndim} dims")
     with no_grad():
         return tensor.copy_(eye(*tensor.shape, device=tensor.device))
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Make a convolution's weight pass on as many of each group's channels as it can."""
+    if tensor.ndim not in (3, 4, 5):
+        raise ValueError(f"dirac_: the tensor must have 3, 4 or 5 dims, not {tensor.ndim}")
+    outputs, inputs, *window = tensor.shape
+    if outputs % groups:
+        raise ValueError(f"dirac_: {groups} groups do not divide {outputs} output channels")
+    with no_grad():
+        centre = tensor.zero_()[(..., *(size // 2 for size in window))]
+        centre.copy_(eye(outputs // groups, inputs, device=tensor.device).repeat(groups, 1))
+    return tensor
+
+
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Any = None) -> Tensor:
+    """Draw a matrix normally, then set a random fraction ``sparsity`` of each column to zero."""
+    if tensor.ndim != 2:
+        raise ValueError(f"sparse_: the tensor must be 2-D, but has {tensor.ndim} dims")
+    rows = len(tensor)
+    for column in normal_(tensor, 0, std, generator).detach().unbind(1):
+        order = functions["randperm"](rows, device=tensor.device)
+        column[order[: math.ceil(sparsity * rows)]] = 0
+    return tensor
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Any = None) -> Tensor:
@@ -150,11 +178,16 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Any = None) -> 
     return normal_(tensor, 0, _xavier_std(tensor, gain), generator)
 
 
-def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor)))
     if mode.lower() not in fans:
         raise ValueError(f"mode is 'fan_in' or 'fan_out', not {mode!r}")
-    return calculate_gain(nonlinearity, slope) / math.sqrt(fans[mode.lower()] or 1)
+    return fans[mode.lower()]
+
+
+def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    fan = _calculate_correct_fan(tensor, mode)
+    return calculate_gain(nonlinearity, slope) / math.sqrt(fan or 1)
 
 
 def kaiming_uniform_(
@@ -178,3 +211,11 @@ def kaiming_normal_(
 ) -> Tensor:
     """Draw normally, with variance ``gain**2 / fan``. ``a`` is the leaky ReLU's slope."""
     return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+def __getattr__(name: str) -> Any:
+    """Offer each function under its deprecated name too, which has no underscore."""
+    if f"{name}_" not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    warnings.warn(f"nn.init.{name} is now called nn.init.{name}_", FutureWarning, stacklevel=2)
+    return globals()[f"{name}_"]

@@ -4,18 +4,59 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from rushlight._ops.embeddings import embedding
+from rushlight._ops.embeddings import embedding, embedding_bag
 from rushlight._ops.factories import empty
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn import init
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
-__all__ = ["Embedding"]
+__all__ = ["Embedding", "EmbeddingBag"]
 
 
-class Embedding(Module):
+class _Table(Module):
+    _shown: tuple[str, ...]
+
+    def _set_up(
+        self, shape: tuple[int, int], padding_idx: int | None, rows: Tensor | None, **factory: Any
+    ) -> None:
+        if padding_idx is not None:
+            if not -shape[0] <= padding_idx < shape[0]:
+                raise AssertionError(f"padding_idx {padding_idx} is not among {shape[0]} rows")
+            padding_idx %= shape[0]
+        if rows is not None and rows.shape != shape:
+            raise AssertionError(f"the weight must be {list(shape)}, not {list(rows.shape)}")
+        self.num_embeddings, self.embedding_dim = shape
+        self.padding_idx = padding_idx
+        self.weight = Parameter(empty(shape, **factory) if rows is None else rows, False)
+        if rows is None:
+            self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init.normal_(self.weight)
+        self._fill_padding_idx_with_zero()
+
+    def _fill_padding_idx_with_zero(self) -> None:
+        if self.padding_idx is not None:
+            self.weight.detach()[self.padding_idx].zero_()
+
+    def extra_repr(self) -> str:
+        usual = {"norm_type": 2, "scale_grad_by_freq": False, "sparse": False}
+        changed = [name for name in self._shown if getattr(self, name) != usual.get(name)]
+        settings = [f"{name}={getattr(self, name)!r}" for name in changed]
+        return ", ".join([str(self.num_embeddings), str(self.embedding_dim), *settings])
+
+
+def _table_shape(embeddings: Tensor) -> tuple[int, ...]:
+    if embeddings.ndim != 2:
+        raise AssertionError(f"embeddings must be 2-D, but has {embeddings.ndim} dims")
+    return embeddings.shape
+
+
+class Embedding(_Table):
     """Maps each id to a learned row. The row ``padding_idx`` starts at zero and is not trained."""
+
+    _shown = ("padding_idx", "max_norm", "norm_type", "scale_grad_by_freq", "sparse")
 
     def __init__(
         self,
@@ -32,35 +73,19 @@ class Embedding(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        shape = (num_embeddings, embedding_dim)
-        if padding_idx is not None:
-            if not -num_embeddings <= padding_idx < num_embeddings:
-                raise AssertionError(f"padding_idx {padding_idx} is not among {shape[0]} rows")
-            padding_idx %= num_embeddings
-        if _weight is not None and _weight.shape != shape:
-            raise AssertionError(f"the weight must be {list(shape)}, not {list(_weight.shape)}")
-        self.num_embeddings, self.embedding_dim = shape
-        self.padding_idx, self.max_norm, self.norm_type = padding_idx, max_norm, norm_type
+        self.max_norm, self.norm_type = max_norm, norm_type
         self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
-        rows = empty(shape, device=device, dtype=dtype) if _weight is None else _weight
-        self.weight = Parameter(rows, not _freeze)
-        if _weight is None:
-            self.reset_parameters()
+        shape = (num_embeddings, embedding_dim)
+        self._set_up(shape, padding_idx, _weight, device=device, dtype=dtype)
+        self.weight.requires_grad_(not _freeze)
 
     @classmethod
     def from_pretrained(
         cls, embeddings: Tensor, freeze: bool = True, *args: Any, **kwargs: Any
     ) -> Self:
         """Use the given rows. Further arguments are the constructor's, from ``padding_idx`` on."""
-        if embeddings.ndim != 2:
-            raise AssertionError(f"embeddings must be 2-D, but has {embeddings.ndim} dims")
         kwargs.update(_weight=embeddings, _freeze=freeze)
-        return cls(*embeddings.shape, *args, **kwargs)
-
-    def reset_parameters(self) -> None:
-        init.normal_(self.weight)
-        if self.padding_idx is not None:
-            self.weight.detach()[self.padding_idx].zero_()
+        return cls(*_table_shape(embeddings), *args, **kwargs)
 
     def forward(self, input: Tensor) -> Tensor:
         return embedding(
@@ -73,6 +98,67 @@ class Embedding(Module):
             self.sparse,
         )
 
-    def extra_repr(self) -> str:
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+
+class EmbeddingBag(_Table):
+    """Maps each bag of ids to the "sum", "mean" or "max" of their rows. See ``embedding_bag``."""
+
+    _shown = ("max_norm", "norm_type", "scale_grad_by_freq", "mode", "padding_idx")
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self.max_norm, self.norm_type, self.mode = max_norm, norm_type, mode
+        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        self.include_last_offset = include_last_offset
+        shape = (num_embeddings, embedding_dim)
+        self._set_up(shape, padding_idx, _weight, device=device, dtype=dtype)
+        self.weight.requires_grad_()
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Self:
+        """Use the given rows."""
+        rows, width = _table_shape(embeddings)
+        settings = max_norm, norm_type, scale_grad_by_freq, mode, sparse
+        bag = cls(rows, width, *settings, embeddings, include_last_offset, padding_idx)
+        return bag.requires_grad_(not freeze)
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        return embedding_bag(
+            input,
+            self.weight,
+            offsets,
+            self.max_norm,
+            self.norm_type,
+            self.scale_grad_by_freq,
+            self.mode,
+            self.sparse,
+            per_sample_weights,
+            self.include_last_offset,
+            self.padding_idx,
+        )

@@ -1,4 +1,5 @@
 import copy
+import importlib
 import io
 
 import pytest
@@ -206,5 +207,27 @@ def test_packing_and_padding_agree(batch_first, lengths):
             tools.unpack_sequence(tools.pack_sequence(parts, is_sorted)),
             with_grads(library, [again], parts),
         ]
+
+    agree(program)
+
+
+@pytest.mark.parametrize("kind", ["RNN", "GRU", *CELLS])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_autocast_gives_pytorchs_dtypes(kind, dtype):
+    def program(library):
+        layer, x = getattr(library.nn, kind)(3, 4), leaf(library, 2, 3)
+        with library.autocast("cpu"):
+            outputs = flat(layer(x.to(getattr(library, dtype))))
+        return with_grads(library, outputs, [x, *layer.parameters()])
+
+    agree(program, 0.05)
+
+
+def test_a_checkpointed_layer_runs_its_steps_again():
+    def program(library):
+        checkpoint = importlib.import_module(f"{library.__name__}.utils.checkpoint").checkpoint
+        layer, x = library.nn.GRU(3, 4, bidirectional=True), leaf(library, 3, 2, 3)
+        outputs = checkpoint(layer, x, use_reentrant=False)
+        return with_grads(library, outputs, [x, *layer.parameters()])
 
     agree(program)

@@ -10,12 +10,12 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.shapes import Shape
-from rushlight._ops import history
+from rushlight._ops import casting, history
 from rushlight._ops.copies import cat, stack
 from rushlight._ops.products import linear
 from rushlight._ops.recurrent_steps import (
@@ -29,7 +29,7 @@ from rushlight._ops.recurrent_steps import (
     Undone,
     Weights,
 )
-from rushlight._ops.table import FUNCTION, functionals, op
+from rushlight._ops.table import FUNCTION, LOWER, functionals, op
 from rushlight._tensor import tape
 from rushlight._tensor.tensor import Tensor, requires_grad
 
@@ -41,7 +41,7 @@ class _Pass:
     kind: Kind
     sizes: Shape  # The rows of each time step.
     reverse: bool
-    trail: dict[int, Taken] | None = None  # Filled by time step, if a gradient may be wanted.
+    trail: dict[int, Taken] | None = None  # Filled by time step, for the derivative.
 
 
 def _walk(
@@ -110,7 +110,10 @@ def _recurrence_grads(
 ) -> list[Tensor | None]:
     if tape.mode.enabled:
         return _differentiable_grads(grad, run, (gates, hidden, cell, weight, bias, projection))
-    trail, weights = run.trail or {}, Weights(weight, bias, projection)
+    trail, weights = run.trail, Weights(weight, bias, projection)
+    if trail is None:
+        trail = {}
+        _recurrence(replace(run, trail=trail), gates, hidden, cell, *weights)
     by_time, undone = grad[0].split(run.sizes), dict[int, Undone]()
 
     def step(time: int, later: State) -> State:
@@ -178,6 +181,8 @@ def _check_weights(name: str, run: _Pass, rows: Tensor, state: State, params: li
 
 def _direction(name: str, run: _Pass, rows: Tensor, state: State, params: list[Any]) -> Any:
     """``params`` are the two weights, the two biases and the projection."""
+    if casting.state.enabled:  # Under autocast, the state decides the precision.
+        rows, params = casting.converted((rows, params), state[0].dtype, casting.state.enabled)
     _check_weights(name, run, rows, state, params)
     input_weight, weight, input_bias, bias, projection = params
     if run.kind.merges_biases and bias is not None:
@@ -186,7 +191,9 @@ def _direction(name: str, run: _Pass, rows: Tensor, state: State, params: list[A
     inputs = (gates, state[0], state[1] if len(state) > 1 else None, weight, bias, projection)
     if gates.dtype.is_complex:
         return _plain_steps(run, *inputs)
-    if tape.mode.enabled and any(each is not None and requires_grad(each) for each in inputs):
+    # Hooks on saved tensors are there to save memory, so under them the steps are run again.
+    keeps = tape.mode.enabled and tape.mode.packing is None
+    if keeps and any(each is not None and requires_grad(each) for each in inputs):
         run.trail = {}
     return _recurrence(run, *inputs)
 
@@ -286,7 +293,7 @@ def _sequences(kind: Kind, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Te
     return (_on_packed if is_packed else _on_padded)(kind, input, *args, **kwargs)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=LOWER)
 def lstm(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """Return the output, the last hidden state and the last cell state of an ``nn.LSTM``.
 
@@ -302,13 +309,13 @@ def gru(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     return _sequences(GRU, input, *args, **kwargs)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=LOWER)
 def rnn_tanh(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """Return the output and the last state of an ``nn.RNN``. The arguments are as for ``lstm``."""
     return _sequences(RNN_TANH, input, *args, **kwargs)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=LOWER)
 def rnn_relu(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """Like ``rnn_tanh``, with ReLU as the activation."""
     return _sequences(RNN_RELU, input, *args, **kwargs)
@@ -348,7 +355,7 @@ def gru_cell(
     return _cell(GRU, input, hx, w_ih, w_hh, b_ih, b_hh)[0]
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=LOWER)
 def rnn_tanh_cell(
     input: Tensor,
     hx: Tensor,
@@ -361,7 +368,7 @@ def rnn_tanh_cell(
     return _cell(RNN_TANH, input, hx, w_ih, w_hh, b_ih, b_hh)[0]
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=LOWER)
 def rnn_relu_cell(
     input: Tensor,
     hx: Tensor,

@@ -8,7 +8,7 @@ import numbers
 import warnings
 from typing import Any
 
-from rushlight._ops import recurrent
+from rushlight._ops import casting, recurrent
 from rushlight._ops.factories import empty
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn import init
@@ -87,9 +87,8 @@ class RNNBase(Module):
             isinstance(dropout, numbers.Real) and 0 <= dropout <= 1
         ):
             raise ValueError(f"dropout must be a number from 0 to 1, not {dropout!r}")
-        for name, kind in dict(
-            bias=bool, batch_first=bool, input_size=int, hidden_size=int
-        ).items():
+        kinds = {"bias": bool, "batch_first": bool, "input_size": int, "hidden_size": int}
+        for name, kind in kinds.items():
             if not isinstance(value := getattr(self, name), kind):
                 raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")
         for name in ("input_size", "hidden_size", "num_layers"):
@@ -139,7 +138,7 @@ class RNNBase(Module):
     def check_input(self, input: Tensor, batch_sizes: Tensor | None) -> None:
         """Raise unless a batched or packed input has the right dtype, dims and features."""
         dtype = getattr(self, self._flat_weights_names[0]).dtype
-        if input.dtype is not dtype:
+        if input.dtype is not dtype and not casting.state.enabled:
             raise ValueError(f"the input is {input.dtype}, but the weights are {dtype}")
         rank = 3 if batch_sizes is None else 2
         if input.ndim != rank or input.shape[-1] != self.input_size:

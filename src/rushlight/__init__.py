@@ -132,7 +132,7 @@ __all__ += list(_DEFERRED)
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in _SUBMODULES:
+    if name in _SUBMODULES or name in ("_dynamo", "_inductor", "_utils"):
         return _importlib.import_module(f"{__name__}.{name}")
     if name in _DEFERRED:
         source = vars(_importlib.import_module(f"{__name__}.{_DEFERRED[name]}"))

@@ -7,7 +7,7 @@ import pytest
 
 import rushlight as rl
 from rushlight._version import VERSION
-from rushlight.compat._torch_version import TorchVersion
+from rushlight.torch_version import TorchVersion
 
 
 def output_of(folder, source, launcher=("-m", "rushlight", "run")):
@@ -133,6 +133,15 @@ def test_compile_returns_what_it_was_given():
     assert rl.compile(mode="max-autotune")(len) is len
     with pytest.raises(TypeError, match="module or a function"):
         rl.compile(3)
+
+
+def test_the_private_settings_of_compile_can_be_set(tmp_path):
+    source = """
+import torch, torch._inductor.config as config
+torch._dynamo.config.suppress_errors = config.coordinate_descent_tuning = True
+print(torch._dynamo.disable(torch.compile(torch.neg))(torch.ones(1)))
+"""
+    assert output_of(tmp_path, source) == ["tensor([-1.])"]
 
 
 def test_speed_switches_read_back():

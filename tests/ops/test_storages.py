@@ -37,6 +37,9 @@ VALID = [
     "(isinstance(matrix.storage(), lib.FloatStorage), isinstance(ints.storage(), lib.Storage))",
     "[lib.typename(x) for x in (ints, ints.storage(), 3, len, lib.nn.ReLU())]",
     "(matrix.is_shared(), matrix.share_memory_().add_(1), matrix[0].is_shared())",
+    "(ints.is_signed(), ints.is_same_size(matrix), scalar.is_nonzero())",
+    "S = type('S', (lib.Tensor,), {}); y = leaf.as_subclass(S); y.sum().backward(); leaf.grad",
+    "S = type('S', (lib.Tensor,), {}); y = ints.as_subclass(S); y.zero_(); (type(y) is S, ints)",
     "(matrix.get_device(), matrix.is_pinned(), matrix.is_mps, matrix.is_nested)",
 ]
 INVALID = [

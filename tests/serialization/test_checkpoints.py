@@ -192,6 +192,22 @@ def test_a_storage_is_saved_with_the_tensors_on_it(writer, reader):
     assert (storage.dtype, tensor.tolist()) == (reader.float32, [7, 1, 2])
 
 
+@DIRECTIONS
+def test_a_saved_version_still_compares_by_number(writer, reader):
+    file = saved(writer.torch_version.TorchVersion("2.13.0"), writer)
+    assert reader.load(file, weights_only=reader is rl) > "2.4"
+
+
+@DIRECTIONS
+def test_a_whole_model_runs_in_either_library(writer, reader):
+    nn = writer.nn
+    model = nn.Sequential(nn.Linear(2, 4), nn.BatchNorm1d(4), nn.GELU(), nn.LayerNorm(4)).eval()
+    loaded = reader.load(saved(model, writer), weights_only=False)
+    wanted = model(writer.ones(1, 2))[0].tolist()
+    assert loaded(reader.ones(1, 2))[0].tolist() == pytest.approx(wanted, abs=1e-5)
+    assert list(loaded.state_dict()) == list(model.state_dict())
+
+
 def test_a_whole_model_in_the_old_format_loads():
     model = torch.nn.Linear(2, 2)
     file = saved(model, torch, _use_new_zipfile_serialization=False)

@@ -82,7 +82,7 @@ class _Unsupported(dtype):
             f"the dtype {self} is not supported; the supported types are {', '.join(BY_NAME)}"
         )
 
-    _kind = _numpy = property(refuse)  # type: ignore[assignment]
+    _kind = _numpy = property(refuse)
 
 
 UNSUPPORTED = {

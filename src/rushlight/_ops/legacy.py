@@ -62,6 +62,14 @@ def new(self: Tensor, *args: Any, device: Any = None) -> Tensor:
     return _construct(self.dtype, args, device or self.device)
 
 
+@method
+def as_subclass(self: Tensor, cls: type[Tensor]) -> Tensor:
+    """Return an alias of another class, which shares this tensor's memory and history."""
+    if not (isinstance(cls, type) and issubclass(cls, Tensor)):
+        raise TypeError(f"as_subclass: expected a subclass of Tensor, not {cls!r}")
+    return Tensor.__new__(cls, self)  # type: ignore[call-arg]
+
+
 def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """Convert to a dtype or to a type such as ``LongTensor``; with none, name this tensor's."""
     if dtype is None:

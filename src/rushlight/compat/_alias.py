@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 import rushlight
-from rushlight.compat._torch_version import TorchVersion
+from rushlight.torch_version import TorchVersion
 
 _TORCH_VERSION = "2.13.0"
 _RENAMED = {"_lazy": "lazy"}

@@ -16,6 +16,7 @@ from rushlight._ops.pickling import checked_layout, meta_storage, set_state
 from rushlight._ops.storages import CLASS_NAMES, TypedStorage, handle
 from rushlight._tensor.tensor import Tensor, detached, on_storage
 from rushlight.nn.parameter import Parameter
+from rushlight.torch_version import TorchVersion
 
 
 def _expect(value: Any, expected: type) -> Any:
@@ -95,6 +96,7 @@ BY_NAME: dict[str, Any] = {
     "torch.nn.parameter.Parameter": Parameter,
     "torch.Tensor": Tensor,
     "torch.Size": Size,
+    "torch.torch_version.TorchVersion": TorchVersion,
     "torch.device": devices.device,
     "torch.storage.UntypedStorage": dtypes.uint8,
     **{f"torch.return_types.{name}": cls for name, cls in results.TYPES.items()},

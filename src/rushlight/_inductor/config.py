@@ -1,0 +1,1 @@
+"""Settings of PyTorch's code generator. Any can be set, and none changes anything."""

@@ -17,6 +17,7 @@ __all__ = [
     "manual_seed",
     "seed",
     "set_rng_state",
+    "thread_safe_generator",
 ]
 
 
@@ -45,9 +46,18 @@ def set_rng_state(new_state: Tensor) -> None:
     default_generator.set_state(new_state)
 
 
+def thread_safe_generator() -> Generator | None:
+    """Return None, which names the default generator: data loaders have no thread workers."""
+    return None
+
+
 @contextlib.contextmanager
 def fork_rng(
-    devices: Any = None, enabled: bool = True, *, device_type: str | None = None
+    devices: Any = None,
+    enabled: bool = True,
+    _caller: str = "fork_rng",
+    _devices_kw: str = "devices",
+    device_type: str | None = None,
 ) -> Iterator[None]:
     """Restore the default generator on leaving the block. No other device has one to restore."""
     state = get_rng_state()

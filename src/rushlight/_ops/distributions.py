@@ -98,6 +98,28 @@ def exponential(source: Generator, count: int, dtype: dtypes.dtype, rate: float)
     )
 
 
+def cauchy(
+    source: Generator, count: int, dtype: dtypes.dtype, median: float, scale: float
+) -> np.ndarray:
+    def draw(size: int) -> np.ndarray:
+        return median + scale * np.tan(math.pi * (source._uniform(size, True) - 0.5))
+
+    return _in_chunks(count, dtype, draw)
+
+
+def log_normal(
+    source: Generator, count: int, dtype: dtypes.dtype, mean: float, std: float
+) -> np.ndarray:
+    return _in_chunks(count, dtype, lambda size: np.exp(_normal_pairs(source, size) * std + mean))
+
+
+def geometric(source: Generator, count: int, dtype: dtypes.dtype, chance: float) -> np.ndarray:
+    def draw(size: int) -> np.ndarray:
+        return np.ceil(np.log(source._uniform(size, True)) / math.log1p(-chance))
+
+    return _in_chunks(count, dtype, draw)
+
+
 def integers(
     source: Generator,
     count: int,

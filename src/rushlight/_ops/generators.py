@@ -32,7 +32,7 @@ class Generator:
     __module__ = "rushlight"
 
     def __init__(self, device: Any = "cpu") -> None:
-        if devices.parse(device) is not devices.CPU:
+        if device is not None and devices.parse(device) is not devices.CPU:
             raise RuntimeError(f"a Generator draws on the CPU, not on '{device}'")
         self._seed = _UNSEEDED
         self._spare_normal: float | None = None  # Normals come in pairs.
@@ -67,20 +67,38 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """Return the position in the stream, as a tensor of bytes."""
-        return host.adopt(np.frombuffer(self.__getstate__(), np.uint8).copy())
+        return host.adopt(np.frombuffer(self._pack(), np.uint8).copy())
 
     def set_state(self, new_state: Tensor) -> Generator:
         """Go back to a position that ``get_state`` returned, and return this generator."""
         if not isinstance(new_state, Tensor) or new_state.dtype is not dtypes.uint8:
             raise TypeError("set_state: the state must be a uint8 tensor from get_state()")
-        self.__setstate__(new_state._storage.read(new_state._layout).tobytes())
+        self._unpack(new_state._storage.read(new_state._layout).tobytes())
         return self
 
     def clone_state(self) -> Generator:
         """Return a new generator at the same position."""
         return Generator().set_state(self.get_state())
 
-    def __getstate__(self) -> bytes:
+    def get_offset(self) -> int:
+        """Raise: only a counter-based generator has an offset."""
+        raise RuntimeError("get_offset: a CPU generator has no offset; use get_state()")
+
+    def set_offset(self, offset: int) -> Generator:
+        """Raise: only a counter-based generator has an offset."""
+        raise RuntimeError("set_offset: a CPU generator has no offset; use set_state()")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In PyTorch's form, a seed, an offset and a state, so that checkpoints cross."""
+        return type(self), (self.device,), (self._seed, None, self.get_state())
+
+    def __setstate__(self, state: bytes | tuple[int, None, Tensor]) -> None:
+        if isinstance(state, bytes):  # As release 0.1 stored it.
+            self._unpack(state)
+        else:
+            self.set_state(state[2])
+
+    def _pack(self) -> bytes:
         twister: Any = self._twister.get_state(legacy=False)["state"]
         position, spare = twister["pos"], self._spare_normal
         state = np.zeros((), _STATE)
@@ -89,7 +107,7 @@ class Generator:
         state["normal"], state["has_normal"] = spare or 0, spare is not None
         return state.tobytes()
 
-    def __setstate__(self, data: bytes) -> None:
+    def _unpack(self, data: bytes) -> None:
         if len(data) != _STATE.itemsize:
             raise RuntimeError(f"set_state: expected {_STATE.itemsize} bytes, not {len(data)}")
         state = np.frombuffer(data, _STATE)[0]

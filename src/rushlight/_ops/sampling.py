@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import devices, dtypes, errors, formats, shapes
+from rushlight._core import devices, dtypes, errors, formats, prims, shapes
 from rushlight._core.layout import Layout, packed
 from rushlight._core.prims import Array
 from rushlight._ops import distributions, elementwise, factories, generators, sorting
 from rushlight._ops.generators import Generator
 from rushlight._ops.table import FUNCTION, METHOD, op
+from rushlight._ops.variates import no_slope
 from rushlight._runtime import recording
 from rushlight._tensor import host, writes
 from rushlight._tensor.formulas import Signature, formula
@@ -70,6 +71,27 @@ def _exponential(like: Layout, generator: Any, rate: float = 1) -> Tensor:
     return _drawn(like, generator, distributions.exponential, float(rate))
 
 
+def _cauchy(like: Layout, generator: Any, median: float, scale: float) -> Tensor:
+    elementwise.check_kind("cauchy_", like.dtype, (dtypes.FLOAT,), RuntimeError)
+    if not scale > 0:
+        raise RuntimeError(f"cauchy_: sigma must be positive, got {scale}")
+    return _drawn(like, generator, distributions.cauchy, float(median), float(scale))
+
+
+def _log_normal(like: Layout, generator: Any, mean: float, std: float) -> Tensor:
+    elementwise.check_kind("log_normal_", like.dtype, (dtypes.FLOAT,))
+    if not std > 0:
+        raise RuntimeError(f"log_normal_: std must be positive, got {std}")
+    return _drawn(like, generator, distributions.log_normal, float(mean), float(std))
+
+
+def _geometric(like: Layout, generator: Any, chance: float) -> Tensor:
+    elementwise.check_kind("geometric_", like.dtype, elementwise.REALS.accepts)
+    if not 0 < chance < 1:
+        raise RuntimeError(f"geometric_: p must be strictly between 0 and 1, got {chance}")
+    return _drawn(like, generator, distributions.geometric, float(chance))
+
+
 def _whole_numbers(name: str, dtype: dtypes.dtype) -> range:
     """Return the run of integers that ``dtype`` holds with no gaps."""
     elementwise.check_kind(name, dtype, elementwise.ORDERED.accepts)
@@ -88,11 +110,25 @@ def _integers(like: Layout, generator: Any, low: int | None, high: int | None) -
         long_words = like.dtype.itemsize == 8
         return _drawn(like, generator, distributions.integers, 0, possible.stop, long_words)
     low, high = operator.index(low), possible.stop if high is None else operator.index(high)
+    if like.dtype.is_floating_point:
+        largest = int(min(dtypes.finfo(like.dtype).max, 2**63))
+        possible = range(-largest, min(largest + 1, 2**63))
+    if low < high and (low not in possible or high - 1 not in possible):
+        raise RuntimeError(f"random_: [{low}, {high}) is out of bounds for {like.dtype}")
+    if like.dtype.is_floating_point and low < high:
+        low, high = -_inside(-low, like.dtype, 1), _inside(high, like.dtype, 0)
     if low >= high:
         raise RuntimeError(f"random_: the low end {low} must be less than the high end {high}")
-    if low not in possible or high - 1 not in possible:
-        raise RuntimeError(f"random_: {like.dtype} cannot hold every integer in [{low}, {high})")
     return _drawn(like, generator, distributions.integers, low, high)
+
+
+def _inside(end: int, dtype: dtypes.dtype, slack: int) -> int:
+    """Lower a range's end by one float if the integer before it would round up past it."""
+    rounded = int(prims.cast(np.array(end - 1), dtype))
+    if rounded < end + slack:
+        return end
+    spacing = 2 ** (abs(end - 1).bit_length() - 1) * dtypes.finfo(dtype).eps
+    return rounded - int(spacing)
 
 
 def _permutation(like: Layout, generator: Any) -> Tensor:
@@ -184,18 +220,25 @@ def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) ->
     return _normal_around(mean, std, **options).to(dtype=dtype)
 
 
-def _no_slope(grad: Tensor) -> Tensor:
-    return grad.new_zeros(grad.shape)
+def _deviation_rule(std: Layout) -> Signature:
+    elementwise.check_kind("normal", std.dtype, elementwise.ORDERED.accepts)
+    return Signature(std.shape, std.dtype, [std.dtype])
 
 
-@op(grads={"mean": _no_slope, "std": _no_slope})
+@formula(_deviation_rule)
+def _deviation_check(std: Array) -> Array:
+    return prims.require(
+        std, std >= 0, lambda bad: RuntimeError(f"normal: std must not be negative, got {bad}")
+    )
+
+
+@op(grads={"mean": no_slope, "std": no_slope})
 def _normal_around(mean: Any, std: Any, *, generator: Any = None) -> Tensor:
     given = [each._layout for each in (mean, std) if isinstance(each, Tensor)]
     like = packed(given[0].device, given[0].dtype, shapes.broadcast(*(x.shape for x in given)))
     if not isinstance(std, Tensor):
         return _normal(like, generator, 0, std).add_(mean)
-    if not std.is_meta and not (std >= 0).all():
-        raise RuntimeError("normal: no element of std may be negative")
+    std = _deviation_check.check(std)
     return _normal(like, generator).mul_(std).add_(mean)
 
 
@@ -203,6 +246,24 @@ def _normal_around(mean: Any, std: Any, *, generator: Any = None) -> Tensor:
 def exponential_(input: Tensor, lambd: float = 1, *, generator: Any = None) -> Tensor:
     """Fill with samples of the exponential distribution whose mean is ``1 / lambd``."""
     return _overwrite(_exponential, input, generator, lambd)
+
+
+@op(forms=METHOD)
+def cauchy_(input: Tensor, median: float = 0, sigma: float = 1, *, generator: Any = None) -> Tensor:
+    """Fill with samples of a Cauchy distribution, whose half width is ``sigma``."""
+    return _overwrite(_cauchy, input, generator, median, sigma)
+
+
+@op(forms=METHOD)
+def log_normal_(input: Tensor, mean: float = 1, std: float = 2, *, generator: Any = None) -> Tensor:
+    """Fill with samples whose logarithms are normal, with this mean and deviation."""
+    return _overwrite(_log_normal, input, generator, mean, std)
+
+
+@op(forms=METHOD)
+def geometric_(input: Tensor, p: float, *, generator: Any = None) -> Tensor:
+    """Fill with the number of trials up to and including the first success."""
+    return _overwrite(_geometric, input, generator, p)
 
 
 def _bounds(name: str, given: tuple[Any, ...], options: dict[str, Any]) -> tuple[Any, Any]:
@@ -251,18 +312,23 @@ def randperm(n: int, **options: Any) -> Tensor:
 
 
 def _choice_rule(weights: Layout, noise: Layout, *, count: int, replace: bool) -> Signature:
-    return Signature((*weights.shape[:-1], count), dtypes.int64, [weights.dtype, noise.dtype])
+    options = {"count": count, "replace": replace, "dtype": weights.dtype}
+    casts = [weights.dtype, noise.dtype]
+    return Signature((*weights.shape[:-1], count), dtypes.int64, casts, options=options)
 
 
 @formula(_choice_rule, lowered=False)
-def _multinomial(weights: Array, noise: Array, *, count: int, replace: bool) -> Array:
+def _multinomial(
+    weights: Array, noise: Array, *, count: int, replace: bool, dtype: dtypes.dtype
+) -> Array:
     if not (weights.min() >= 0 and weights.max() < math.inf):
         raise RuntimeError("multinomial: the probabilities hold inf, nan or a negative element")
     if not weights.any(-1).all():
         raise RuntimeError("multinomial: the probabilities of a distribution sum to zero")
     if not replace:
         # The categories race, each with an exponential clock; the first to finish are chosen.
-        return sorting.top_positions(np.where(weights > 0, weights / noise, 0), count, True)
+        speeds = prims.cast(np.where(weights > 0, weights / noise, 0), dtype)
+        return sorting.top_positions(speeds.astype(weights.dtype), count, True)
     bounds = np.atleast_2d(np.cumsum(weights, -1))
     rows = zip(bounds / bounds[:, -1:], np.atleast_2d(noise))
     return np.array([np.searchsorted(*row) for row in rows]).reshape(noise.shape)

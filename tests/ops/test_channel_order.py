@@ -1,6 +1,8 @@
 import pytest
 from nn_parity import agree, functional_agrees, functional_refuses, labels, normal
 
+import rushlight as rl
+
 SHUFFLES = ["pixel_shuffle", "pixel_unshuffle", "channel_shuffle"]
 
 
@@ -9,8 +11,13 @@ SHUFFLES = ["pixel_shuffle", "pixel_unshuffle", "channel_shuffle"]
 def test_shuffles(name):
     for shape in [(8, 4, 6), (2, 8, 4, 6)]:
         functional_agrees(name, normal(*shape), 2)
-    functional_agrees(name, normal(0, 8, 4, 6), 2, order=0)  # PyTorch's backward pass raises.
     functional_agrees(name, labels(9, 2, 4, 8, 2, 6), 2, order=0)
+
+
+@pytest.mark.parametrize("name", SHUFFLES)
+def test_an_empty_batch_has_the_other_sizes_of_a_full_one(name):
+    empty, full = (getattr(rl, name)(rl.ones(batch, 8, 4, 6), 2) for batch in (0, 1))
+    assert empty.shape == (0, *full.shape[1:])
 
 
 @pytest.mark.parametrize("name", SHUFFLES)

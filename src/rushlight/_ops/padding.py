@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rushlight._ops.channel_order import laid_out_like
-
 from rushlight._core import dtypes
 from rushlight._core.shapes import integers
 from rushlight._ops import checks
+from rushlight._ops.channel_order import laid_out_like
 from rushlight._ops.comparison import where
 from rushlight._ops.copies import cat
 from rushlight._ops.factories import arange

@@ -6,13 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._ops.channel_order import laid_out_like
-
 from rushlight._core import dtypes, prims
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, broadcast, integers
+from rushlight._ops.channel_order import laid_out_like
 from rushlight._ops.elementwise import check_kind
 from rushlight._ops.normalization import _wide, layer_norm
 from rushlight._ops.padding import pad

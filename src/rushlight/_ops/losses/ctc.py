@@ -13,8 +13,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rushlight._ops.losses.reducing import reduced
-
 from rushlight._core import dtypes, prims
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
@@ -25,6 +23,7 @@ from rushlight._ops.copies import stack
 from rushlight._ops.elementwise import UnsupportedDtypeError
 from rushlight._ops.factories import arange, tensor
 from rushlight._ops.gathering import put_at, take_at
+from rushlight._ops.losses.reducing import reduced
 from rushlight._ops.table import op
 from rushlight._runtime import barrier
 from rushlight._tensor import tape

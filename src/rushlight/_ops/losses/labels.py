@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight._ops.losses.reducing import chosen_reduction, reduced
-
 from rushlight._core import dtypes, prims
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
@@ -15,6 +13,7 @@ from rushlight._ops import checks
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import check_kind
 from rushlight._ops.gathering import take_at
+from rushlight._ops.losses.reducing import chosen_reduction, reduced
 from rushlight._ops.table import FUNCTIONAL, functionals, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor

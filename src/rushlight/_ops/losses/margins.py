@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rushlight._ops.losses.reducing import chosen_reduction, reduced
-
 from rushlight._core import dtypes
 from rushlight._ops import checks
 from rushlight._ops.comparison import where
 from rushlight._ops.distances import pairwise_distance
 from rushlight._ops.elementwise import check_kind
 from rushlight._ops.factories import arange
+from rushlight._ops.losses.reducing import chosen_reduction, reduced
 from rushlight._ops.table import FUNCTIONAL, op
 from rushlight._tensor.tensor import Tensor
 

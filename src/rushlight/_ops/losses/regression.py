@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 
-from rushlight._ops.losses.reducing import check_sizes, chosen_reduction, reduced
-
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import FLOATS, check_kind, pointwise
+from rushlight._ops.losses.reducing import check_sizes, chosen_reduction, reduced
 from rushlight._ops.table import FUNCTIONAL, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor

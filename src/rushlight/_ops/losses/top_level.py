@@ -5,9 +5,8 @@ Their default is no reduction. That is what PyTorch does, though its signatures 
 
 from __future__ import annotations
 
-from rushlight._ops.losses.reducing import reduced
-
 from rushlight._ops.losses import binary, ctc, margins, regression
+from rushlight._ops.losses.reducing import reduced
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor.tensor import Tensor
 

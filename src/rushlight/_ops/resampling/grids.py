@@ -8,8 +8,6 @@ import operator
 import warnings
 from collections.abc import Sequence
 
-from rushlight._ops.resampling.filters import cubic_weights
-
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._core.shapes import integers
@@ -19,6 +17,7 @@ from rushlight._ops.elementwise import FLOATS, check_kind, pointwise
 from rushlight._ops.factories import arange, linspace
 from rushlight._ops.gathering import take_at
 from rushlight._ops.normalization import _wide
+from rushlight._ops.resampling.filters import cubic_weights
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
@@ -56,7 +55,7 @@ def _brought_inside(points: Tensor, size: int, padding: str, aligned: bool) -> T
 def _neighbours(
     points: Tensor, size: int, mode: str, padding: str, aligned: bool
 ) -> tuple[Tensor, Tensor]:
-    """Return the positions to read along one dim, and their weights, as ``(batch, taps, points)``."""
+    """Return the places to read along one dim, and their weights, as ``(batch, taps, points)``."""
     points = (points + 1) * ((size - 1) / 2) if aligned else (points + 1) * (size / 2) - 0.5
     if mode != "bicubic":
         points = _brought_inside(points, size, padding, aligned)

@@ -11,17 +11,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from rushlight._ops.channel_order import is_channels_last
-from rushlight._ops.resampling import filters
-from rushlight._ops.resampling.filters import Resize
 
 from rushlight._core import devices, dtypes, formats, prims, shapes
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._ops.channel_order import is_channels_last
 from rushlight._ops.elementwise import UnsupportedDtypeError
 from rushlight._ops.gathering import take_at
 from rushlight._ops.normalization import _wide
+from rushlight._ops.resampling import filters
+from rushlight._ops.resampling.filters import Resize
 from rushlight._ops.table import FUNCTIONAL, functionals, op
 from rushlight._tensor import host
 from rushlight._tensor.formulas import Signature, formula

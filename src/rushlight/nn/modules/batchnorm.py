@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight._ops.batch_norms import batch_norm
-
 from rushlight._core import dtypes
+from rushlight._ops.batch_norms import batch_norm
 from rushlight._ops.factories import empty
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn.modules.module import Module

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from rushlight._ops.channel_order import channel_shuffle
-
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn.modules.module import Module
 

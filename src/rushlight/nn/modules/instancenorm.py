@@ -6,7 +6,6 @@ import warnings
 from typing import Any
 
 from rushlight._ops.batch_norms import instance_norm
-
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn.modules.batchnorm import _NormBase
 

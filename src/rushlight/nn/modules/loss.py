@@ -6,13 +6,12 @@ import math
 import warnings
 from typing import Any
 
-from rushlight._ops.losses.reducing import chosen_reduction
-from rushlight.nn.modules.linear_cross_entropy_options import LinearCrossEntropyOptions
-
 from rushlight._ops.losses import binary, ctc, labels, margins, regression
+from rushlight._ops.losses.reducing import chosen_reduction
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn.modules.distance import PairwiseDistance
 from rushlight.nn.modules.linear import Linear
+from rushlight.nn.modules.linear_cross_entropy_options import LinearCrossEntropyOptions
 from rushlight.nn.modules.module import Module
 
 __all__ = [

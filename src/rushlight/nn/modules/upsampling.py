@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from rushlight._ops.resampling.resizing import Factors, Sizes, interpolate
-
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn.modules.module import Module
 

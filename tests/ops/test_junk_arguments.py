@@ -53,5 +53,7 @@ def test_junk_raises_or_answers_alike_in_both_modes(name):
         (args, eager), (_, compiled) = (outcome(name, seed, x) for x in ("eager", "compiled"))
         assert (eager is None) == (compiled is None), args
         for ours, reference in zip(compiled or (), eager or (), strict=True):
+            if name.endswith("_lowrank"):  # Rounding decides the signs of singular vectors.
+                ours, reference = np.abs(ours), np.abs(reference)
             np.testing.assert_allclose(ours, reference, rtol=1e-4, atol=1e-5, err_msg=str(args))
         assert not rl.lazy.metrics.counter_value("CompilerFailure"), args

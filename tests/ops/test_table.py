@@ -53,7 +53,7 @@ def _operands(entry):
     return [square + at for at in range(len(required))]
 
 
-_NEEDS_OTHER_OPERANDS = {"baddbmm", "masked_fill", "masked_scatter", "clamp"}
+_NEEDS_OTHER_OPERANDS = {"addmv", "baddbmm", "masked_fill", "masked_scatter", "clamp"}
 _IN_EVERY_FORM = [
     name
     for name, entry in table.OPS.items()

@@ -6,6 +6,7 @@ import math
 
 from rushlight._core import dtypes
 from rushlight._ops import elementwise
+from rushlight._ops.copies import cat
 from rushlight._ops.factories import arange
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
 from rushlight._tensor.tensor import Tensor
@@ -65,8 +66,11 @@ def _product_grad(grad: Tensor, own: Tensor, other: Tensor, distances: Tensor) -
     history="Cdist",
 )
 def _by_product(x1: Tensor, x2: Tensor) -> Tensor:
-    squares = x1.square().sum(-1).unsqueeze(-1) + x2.square().sum(-1).unsqueeze(-2)
-    return (squares - 2 * (x1 @ x2.mT)).clamp_min(0).sqrt()
+    """Two more columns make the product itself add both squared lengths to ``-2 * x1 @ x2.mT``."""
+    first, second = x1.square().sum(-1, True), x2.square().sum(-1, True)
+    left = cat([-2 * x1, first, first.new_ones(first.shape)], -1)
+    right = cat([x2, second.new_ones(second.shape), second], -1)
+    return (left @ right.mT).clamp_min(0).sqrt()
 
 
 def _check(name: str, points: Tensor, p: float) -> None:

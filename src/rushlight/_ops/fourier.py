@@ -63,11 +63,12 @@ def _fft_c2c(x: Array, *, dims: Shape, norm: Any, inverse: bool) -> Array:
     return (np.fft.ifftn if inverse else np.fft.fftn)(x, axes=dims, norm=norm)
 
 
-# The matrix of the transform is symmetric, so it is its own transpose.
-@op(
-    grads={"input": lambda grad, dims, norm, inverse: _whole(grad, dims, norm, inverse)},
-    history="FftC2C",
-)
+def _whole_grad(grad: Tensor, dims: Shape, norm: str, inverse: bool) -> Tensor:
+    """The matrix of the transform is symmetric, so it is its own transpose."""
+    return _whole(grad, dims, norm, inverse)
+
+
+@op(grads={"input": _whole_grad}, history="FftC2C")
 def _whole(input: Tensor, dims: Shape, norm: str, inverse: bool) -> Tensor:
     return _fft_c2c(input, dims=dims, norm=norm, inverse=inverse)
 

@@ -147,7 +147,8 @@ def lu_unpack(
 @op(namespace="linalg")
 def lu(A: Tensor, *, pivot: bool = True) -> tuple[Tensor, ...]:
     """Return a permutation ``P`` and triangular ``L`` and ``U`` whose product is ``A``."""
-    return _Lu(lu_unpack(*_lu_factor("linalg.lu", A, pivot, False)[:2]))
+    LU, pivots, _ = _lu_factor("linalg.lu", A, pivot, False)
+    return _Lu(lu_unpack(LU, pivots))
 
 
 @op(namespace="linalg")

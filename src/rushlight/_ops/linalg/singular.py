@@ -24,7 +24,7 @@ _DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
 Tolerance = float | Tensor | None
 
 
-def _decompose(a: np.ndarray, **options: bool) -> Any:
+def _decompose(a: np.ndarray, **options: Any) -> Any:
     """LAPACK may never return from an infinity, so such matrices are kept from it."""
     finite = np.isfinite(a).all((-2, -1))
     if finite.all():

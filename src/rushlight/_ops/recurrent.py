@@ -90,7 +90,7 @@ def _plain_steps(run: _Pass, gates: Tensor, *rest: Any) -> tuple[Tensor, ...]:
 
 def _differentiable_grads(grad: list[Tensor], run: _Pass, inputs: Sequence[Any]) -> list[Any]:
     # One input may be in another's history. The copies keep their gradients apart.
-    copies = [None if each is None else each.clone() for each in inputs]
+    copies: list[Any] = [None if each is None else each.clone() for each in inputs]
     wanted = {at: each for at, each in enumerate(copies) if each is not None and each._tracked}
     pairs = [pair for pair in zip(_plain_steps(run, *copies), grad) if pair[0]._tracked]
     outputs, seeds = zip(*pairs)

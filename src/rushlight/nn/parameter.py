@@ -100,7 +100,7 @@ class UninitializedTensorMixin:
         return kind(*arguments)
 
 
-class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: ignore[misc]
+class UninitializedParameter(UninitializedTensorMixin, Parameter):
     """A parameter of a lazy module, before its first call."""
 
     cls_to_become = Parameter
@@ -109,7 +109,7 @@ class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: igno
         return super().__new__(cls, empty(0, device=device, dtype=dtype), requires_grad)
 
 
-class UninitializedBuffer(UninitializedTensorMixin, Tensor):  # type: ignore[misc]
+class UninitializedBuffer(UninitializedTensorMixin, Tensor):
     """A buffer of a lazy module, before its first call."""
 
     cls_to_become = Tensor

@@ -134,7 +134,7 @@ class LastOpHooks:
         while not isinstance(result, Tensor):
             result = next(iter(result.values())) if isinstance(result, dict) else result[0]
         first, self.first = self.first, None  # The node will hold us, and must not hold its result.
-        if (node := tape.current_grad_fn(result)) is not None:
+        if (node := result.grad_fn) is not None:
             edges = list(node.edges)
             if result is first and edges[0]:  # An op in place works on a copy of its input.
                 edges[:1] = edges[0][0].edges

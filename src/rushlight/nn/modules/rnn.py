@@ -83,9 +83,8 @@ class RNNBase(Module):
         if self.mode not in _GATES:
             raise ValueError(f"the mode is one of {list(_GATES)}, not {self.mode!r}")
         dropout: Any = self.dropout
-        if isinstance(dropout, bool) or not (
-            isinstance(dropout, numbers.Real) and 0 <= dropout <= 1
-        ):
+        is_number = isinstance(dropout, numbers.Real) and not isinstance(dropout, bool)
+        if not (is_number and 0 <= dropout <= 1):
             raise ValueError(f"dropout must be a number from 0 to 1, not {dropout!r}")
         kinds = {"bias": bool, "batch_first": bool, "input_size": int, "hidden_size": int}
         for name, kind in kinds.items():

@@ -47,10 +47,10 @@ class _Table(Module):
         return ", ".join([str(self.num_embeddings), str(self.embedding_dim), *settings])
 
 
-def _table_shape(embeddings: Tensor) -> tuple[int, ...]:
+def _table_shape(embeddings: Tensor) -> tuple[int, int]:
     if embeddings.ndim != 2:
         raise AssertionError(f"embeddings must be 2-D, but has {embeddings.ndim} dims")
-    return embeddings.shape
+    return embeddings.shape[0], embeddings.shape[1]
 
 
 class Embedding(_Table):
@@ -85,7 +85,8 @@ class Embedding(_Table):
     ) -> Self:
         """Use the given rows. Further arguments are the constructor's, from ``padding_idx`` on."""
         kwargs.update(_weight=embeddings, _freeze=freeze)
-        return cls(*_table_shape(embeddings), *args, **kwargs)
+        rows, width = _table_shape(embeddings)
+        return cls(rows, width, *args, **kwargs)
 
     def forward(self, input: Tensor) -> Tensor:
         return embedding(

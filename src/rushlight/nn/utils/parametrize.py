@@ -182,7 +182,7 @@ def register_parametrization(
     base = type_before_parametrizations(module)
     delattr(module, tensor_name)
     if not is_parametrized(module):
-        module.parametrizations = ModuleDict()  # type: ignore[attr-defined]
+        module.parametrizations = ModuleDict()
     module.parametrizations[tensor_name] = functions
     _set_class(module, base, list(module.parametrizations))
     return module

@@ -47,7 +47,7 @@ class PackedSequence(_Fields):
         unsorted_indices: Tensor | None = None,
     ) -> Self:
         if batch_sizes is None:  # Code that maps over nests rebuilds a tuple from one argument.
-            return cls(*data[:2], sorted_indices, unsorted_indices)
+            return cls(data[0], data[1], sorted_indices, unsorted_indices)
         if not batch_sizes.is_cpu:
             raise ValueError(f"batch_sizes must be on the CPU, not on {batch_sizes.device}")
         if unsorted_indices is None:

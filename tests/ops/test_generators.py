@@ -1,4 +1,5 @@
 import copy
+import io
 import pickle
 
 import pytest
@@ -37,6 +38,21 @@ def test_a_copy_goes_on_from_the_same_place(duplicate):
     rl.randn(1, generator=generator)
     twin = duplicate(generator)
     assert draws(rl, twin) == draws(rl, generator)
+
+
+@pytest.mark.parametrize(("writer", "reader"), [(rl, torch), (torch, rl)])
+def test_a_generator_in_a_checkpoint_crosses(writer, reader):
+    generator, file = writer.Generator().manual_seed(3), io.BytesIO()
+    writer.randn(1, generator=generator)
+    writer.save(generator, file)
+    file.seek(0)
+    assert draws(reader, reader.load(file, weights_only=False)) == draws(writer, generator)
+
+
+def test_a_state_pickled_as_bytes_still_loads():
+    generator, loaded = rl.Generator().manual_seed(3), rl.Generator.__new__(rl.Generator)
+    loaded.__setstate__(generator.get_state().numpy().tobytes())
+    assert draws(rl, loaded) == draws(rl, generator.clone_state())
 
 
 @pytest.mark.parametrize("seed", [0, -1, 2**32 + 5, 2**64 - 1, 7.9])

@@ -6,7 +6,10 @@ import torch
 
 import rushlight as rl
 
-pytestmark = pytest.mark.usefixtures("every_mode")
+pytestmark = [
+    pytest.mark.usefixtures("every_mode"),
+    pytest.mark.filterwarnings("ignore:.*Due to precision limitations"),
+]
 FLOATS = ["float32", "float64", "float16", "bfloat16", "complex64", "complex128"]
 SIZES = [0, 1, 3, 15, 16, 17, 100, 70_001]
 
@@ -49,9 +52,19 @@ def test_fills_follow_the_order_of_memory(dtype, view):
     check(filled("uniform_", -0.3, 1.7), exact=dtype != "float64")
     check(filled("normal_", 0.5, 0.02), exact=False)
     check(filled("exponential_", 2.5), exact=False)
+    check(filled("cauchy_", 1, 0.5), exact=False)
+    check(filled("log_normal_", 0.1, 0.5), exact=False)
+    check(filled("geometric_", 0.03))
     check(filled("random_"))
+    check(filled("random_", -3003, 60_001))
     check(filled("random_", -7, 100))
     check(filled("random_", 3, None))
+
+
+@pytest.mark.parametrize("view", [lambda x: x.t(), lambda x: x.t()[1:, ::2]])
+@pytest.mark.parametrize("ends", [(-2, 2), (2, 3)])
+def test_truncated_normals_follow_the_order_of_memory(view, ends):
+    check(lambda lib: lib.nn.init.trunc_normal_(view(lib.zeros(20, 9)), 0, 1, *ends), exact=False)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int8", "int16", "int32", "int64"])
@@ -75,6 +88,9 @@ def test_random_integers_of_each_dtype(dtype, args):
         lambda lib: lib.rand(size=(2, 3), generator=lib.Generator().manual_seed(8)),
         lambda lib: lib.rand(4, generator=lib.Generator()),
         lambda lib: lib.rand(4, out=lib.empty(4, dtype=lib.float64)),
+        lambda lib: lib.randint(2**40 - 3, (40,), dtype=lib.float32),
+        lambda lib: lib.zeros(40, dtype=lib.int16).geometric_(0.2),
+        lambda lib: lib.multinomial(lib.rand(400, 300).bfloat16(), 1),
         lambda lib: lib.randperm(0),
         lambda lib: lib.randperm(1),
         lambda lib: lib.randperm(200, dtype=lib.uint8),
@@ -147,9 +163,14 @@ def test_a_fill_is_a_write():
         (RuntimeError, lambda lib: lib.ones(2).uniform_(2, 1)),
         (RuntimeError, lambda lib: lib.ones(2).normal_(0, -1)),
         (RuntimeError, lambda lib: lib.ones(2).exponential_(0)),
+        (RuntimeError, lambda lib: lib.ones(2).cauchy_(0, 0)),
+        (RuntimeError, lambda lib: lib.ones(2).long().cauchy_()),
+        (RuntimeError, lambda lib: lib.ones(2).log_normal_(0, 0)),
+        (RuntimeError, lambda lib: lib.ones(2).geometric_(1)),
+        (RuntimeError, lambda lib: lib.ones(2).half().random_(70_000)),
         (RuntimeError, lambda lib: lib.ones(2, requires_grad=True).normal_()),
         (RuntimeError, lambda lib: lib.ones(1).expand(3).uniform_()),
-        (RuntimeError, lambda lib: lib.normal(0.0, -lib.ones(2))),
+        (RuntimeError, lambda lib: lib.normal(0.0, -lib.ones(2)).tolist()),
         (RuntimeError, lambda lib: lib.multinomial(lib.zeros(3), 1)),
         (RuntimeError, lambda lib: lib.multinomial(lib.tensor([1, lib.nan]), 1)),
         (RuntimeError, lambda lib: lib.multinomial(lib.tensor([1.0, -1]), 3, True)),

@@ -57,14 +57,15 @@ def binomial(count: Tensor, prob: Tensor, generator: Any = None) -> Tensor:
 # A continuous sample x follows its parameter so that its quantile stays fixed (Figurnov, Mohamed
 # and Mnih, 2018). Its slope is then the integral of the score times p(t) / p(x) from x upwards, or
 # equally downwards with the sign changed. In the logarithm or the logit of x these densities are
-# log-concave, so on the side away from the mode the integrand is smooth and decays.
+# log-concave, so on the side away from the mode the integrand is smooth and decays. The side is
+# chosen as if each shape were larger by one, since a small shape has a plateau that ends abruptly.
 
 
 @functools.cache
 def _quadrature() -> tuple[np.ndarray, np.ndarray]:
     """Nodes and weights for (0, inf): the trapezoid rule in t, after s = exp(t - exp(-t))."""
     step = 0.25
-    t = np.arange(-3, 15, step)
+    t = np.arange(-3, 20, step)
     nodes = np.exp(t - np.exp(-t))
     return nodes, step * nodes * (1 + np.exp(-t))
 
@@ -86,7 +87,7 @@ def _gamma_slope(shape: Tensor, sample: Tensor) -> Tensor:
     def integrand(s: Tensor) -> Tensor:  # At x * exp(s). The clamp keeps that finite.
         return (score + s) * (a * s - x * s.clamp(max=100).expm1()).exp()
 
-    return sample * _tail_integral(integrand, a - x, x).to(sample.dtype)
+    return sample * _tail_integral(integrand, a + 1 - x, x).to(sample.dtype)
 
 
 def _log_sigmoid(x: Tensor) -> Tensor:
@@ -103,7 +104,8 @@ def _beta_logit_slope(first: Tensor, total: Tensor, sample: Tensor) -> Tensor:
         log_t = _log_sigmoid(logit + s)
         return (log_t - mean_log) * (total * (log_t - log_x) - (total - a) * s).exp()
 
-    return _tail_integral(integrand, a - total * x, total * x * (1 - x)).to(sample.dtype)
+    slope = a + 1 - (total + 2) * x
+    return _tail_integral(integrand, slope, total * x * (1 - x)).to(sample.dtype)
 
 
 @op(grads={"input": lambda grad, input, result: grad * _gamma_slope(input, result)})

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._ops.factories import eye
+from rushlight._ops.factories import eye, zeros_like
 from rushlight._ops.linalg.orthogonal import qr
 from rushlight._ops.table import functions
 from rushlight._tensor.tensor import Tensor
@@ -119,27 +119,25 @@ def trunc_normal_(
     low, high = ((end - mean) / std for end in (a, b))
     peak = min(max(low, 0), high)  # Where the density is highest, in standard units.
 
-    def from_normal() -> tuple[Tensor, Tensor]:
-        draws = normal_(tensor.new_empty(tensor.shape), mean, std, generator)
+    def from_normal(target: Tensor) -> tuple[Tensor, Tensor]:
+        draws = normal_(target, mean, std, generator)
         return draws, (draws < a) | (draws > b)
 
-    def from_uniform() -> tuple[Tensor, Tensor]:
-        draws = uniform_(tensor.new_empty(tensor.shape), a, b, generator)
+    def from_uniform(target: Tensor) -> tuple[Tensor, Tensor]:
+        draws = uniform_(target, a, b, generator)
         log_chance = -0.5 * ((draws - mean) / std) ** 2 + 0.5 * peak**2
-        return draws, uniform_(
-            tensor.new_empty(tensor.shape), generator=generator
-        ).log() > log_chance
+        return draws, uniform_(zeros_like(tensor), generator=generator).log() > log_chance
 
     # Normal proposals are mostly wasted when the range holds little of the distribution.
     mass = (math.erf(high / math.sqrt(2)) - math.erf(low / math.sqrt(2))) / 2
     with no_grad():
-        return tensor.copy_(_accepted(from_normal if mass > 0.3 else from_uniform))
+        return tensor.copy_(_accepted(from_normal if mass > 0.3 else from_uniform, tensor))
 
 
-def _accepted(propose: Callable[[], tuple[Tensor, Tensor]]) -> Tensor:
-    values, rejected = propose()
+def _accepted(propose: Callable[[Tensor], tuple[Tensor, Tensor]], tensor: Tensor) -> Tensor:
+    values, rejected = propose(tensor)  # Its strides decide which draws a seed gives.
     while rejected.any():
-        draws, again = propose()
+        draws, again = propose(zeros_like(tensor))
         values, rejected = draws.where(rejected, values), rejected & again
     return values
 

@@ -26,7 +26,11 @@ SAFETENSORS_DTYPES = {
     "C64": dtypes.complex64,
 }
 # Where PyTorch defines some things that are elsewhere here.
-_MOVED = {"torch._C._nn": "rushlight.nn.functional", "torch._tensor": "rushlight"}
+_MOVED = {
+    "torch._C": "rushlight",
+    "torch._C._nn": "rushlight.nn.functional",
+    "torch._tensor": "rushlight",
+}
 
 
 def module_in_file(obj: Any, name: str) -> str | None:

@@ -11,7 +11,7 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import wrap_dim
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import FLOATS, REALS, check_fits, check_kind, pointwise
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, op
+from rushlight._ops.table import FUNCTION, FUNCTIONAL, LOWER, METHOD, op
 from rushlight._tensor.tensor import Tensor
 
 _ROOT_HALF = math.sqrt(0.5)
@@ -232,7 +232,7 @@ def rrelu__(
     return _apply(rrelu, input, inplace, lower=lower, upper=upper, training=training)
 
 
-@op(forms=FUNCTION | METHOD | FUNCTIONAL)
+@op(forms=FUNCTION | METHOD | FUNCTIONAL, autocast=LOWER)
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """Scale negative elements by one learned slope, or by one for each channel (dim 1)."""
     channels = input.shape[1] if input.ndim > 1 else 1

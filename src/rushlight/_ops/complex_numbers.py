@@ -10,7 +10,7 @@ from rushlight._core.layout import strided
 from rushlight._core.prims import Array
 from rushlight._ops import copies
 from rushlight._ops.elementwise import ANY, pointwise
-from rushlight._ops.table import FUNCTION, METHOD, op
+from rushlight._ops.table import FLOAT32, FUNCTION, METHOD, op
 from rushlight._tensor.tape import standalone, view_of
 from rushlight._tensor.tensor import Tensor
 
@@ -60,7 +60,7 @@ def view_as_real(input: Tensor) -> Tensor:
 
 
 # Derivatives of ops with complex results are handed the conjugate of the gradient.
-@op(forms=FUNCTION, grads={"input": lambda grad: view_as_real(conj(grad))})
+@op(forms=FUNCTION, grads={"input": lambda grad: view_as_real(conj(grad))}, autocast=FLOAT32)
 def view_as_complex(input: Tensor) -> Tensor:
     """Return a view that reads a last dim of size 2 as real and imaginary parts."""
     old = input._layout

@@ -8,7 +8,7 @@ from typing import Any
 
 from rushlight._core import dtypes, shapes
 from rushlight._ops import elementwise, products
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, op
+from rushlight._ops.table import BY_PARTS, FUNCTION, FUNCTIONAL, LOWER, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
 
@@ -20,7 +20,7 @@ def addmv(
     return products.add_to_product("addmv", input, products.mv(mat, vec), beta, alpha)
 
 
-@op(inplace=True)
+@op(inplace=True, autocast=LOWER)
 def addbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -96,7 +96,7 @@ def _paired_dims(dims: Any, left_rank: int, right_rank: int) -> tuple[shapes.Sha
     return ours, theirs
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=BY_PARTS)
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """Sum products over the last ``dims`` dims of ``a`` and the first of ``b``, or two lists."""
     ours, theirs = _paired_dims(dims, a.ndim, b.ndim)

@@ -13,7 +13,7 @@ from rushlight._core.layout import Layout, packed
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dim
 from rushlight._ops import elementwise
-from rushlight._ops.table import FUNCTION, METHOD, method, op
+from rushlight._ops.table import FUNCTION, METHOD, WIDEST, method, op
 from rushlight._runtime import barrier, recording
 from rushlight._tensor import tape, writes
 from rushlight._tensor.formulas import Signature, formula
@@ -235,7 +235,7 @@ def _tensor_list(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     return list(tensors)
 
 
-@op(forms=FUNCTION, aliases=["concat", "concatenate"])
+@op(forms=FUNCTION, aliases=["concat", "concatenate"], autocast=WIDEST)
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along an existing dim. A tensor of shape (0,) joins anything."""
     parts = _tensor_list("cat", tensors)
@@ -256,7 +256,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return _joined(parts, dim)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=WIDEST)
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dim."""
     parts = _tensor_list("stack", tensors)

@@ -13,7 +13,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import integers, wrap_dims
 from rushlight._ops import copies, elementwise, factories
-from rushlight._ops.table import FUNCTION, METHOD, op
+from rushlight._ops.table import FLOAT32, FUNCTION, METHOD, op
 from rushlight._tensor import host
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
@@ -121,7 +121,7 @@ def triu_indices(row: int, col: int, offset: int = 0, **options: Any) -> Tensor:
     return _triangle_indices("triu_indices", row, col, offset, options)
 
 
-@op()
+@op(autocast=FLOAT32)
 def trace(input: Tensor) -> Tensor:
     """Return the sum of a matrix's main diagonal."""
     if input.ndim != 2:

@@ -8,7 +8,7 @@ from rushlight._core import dtypes
 from rushlight._ops import elementwise
 from rushlight._ops.copies import cat
 from rushlight._ops.factories import arange
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
+from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._tensor.tensor import Tensor
 
 # Past this many rows, each mode takes Euclidean distances from a matrix product.
@@ -79,7 +79,7 @@ def _check(name: str, points: Tensor, p: float) -> None:
         raise RuntimeError(f"{name}: p must not be negative, but is {p}")
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def cdist(
     x1: Tensor,
     x2: Tensor,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from rushlight._core.shapes import Shape
 from rushlight._ops import reductions
-from rushlight._ops.table import FUNCTION, op
+from rushlight._ops.table import BY_PARTS, FUNCTION, op
 from rushlight._tensor.tensor import Tensor
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -138,7 +138,7 @@ def _from_sublists(args: tuple[Any, ...]) -> tuple[str, Sequence[Any]]:
     return (f"{equation}->{subscript(args[-1])}" if len(args) % 2 else equation), args[:-1:2]
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=BY_PARTS)
 def einsum(*args: Any) -> Tensor:
     """``einsum("ij,jk->ik", a, b)``: multiply operands, and sum over labels not in the output.
 

@@ -18,7 +18,7 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
 from rushlight._ops import elementwise
 from rushlight._ops.factories import arange, build
-from rushlight._ops.table import op
+from rushlight._ops.table import FLOAT32, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -217,7 +217,7 @@ def _declare(name: str, transform: Any, inverse: bool, summary: str) -> Any:
     for body, suffix, length in zip(bodies, ("", "2", "n"), "nss"):
         body.__name__ = name + suffix
         body.__doc__ = f"{summary}\n\nThe signal is cut or padded to ``{length}`` along ``dim``."
-        declared.append(op(namespace="fft")(body))
+        declared.append(op(namespace="fft", autocast=FLOAT32)(body))
     return declared[0]
 
 

@@ -12,7 +12,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array, Axes
 from rushlight._core.shapes import Shape, wrap_dim, wrap_dims
 from rushlight._ops import checks, elementwise, factories
-from rushlight._ops.table import op
+from rushlight._ops.table import WIDEST, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Number, Tensor
@@ -218,7 +218,7 @@ def index_add(
     return put_slices("index_add", input, dim, index, source, _accumulate)
 
 
-@op(inplace=True)
+@op(inplace=True, autocast=WIDEST)
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Replace the slices along ``dim`` that ``index`` names by those of ``source``."""
     if source.ndim == input.ndim > 0 and source.size(dim) != index.numel():

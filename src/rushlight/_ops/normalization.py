@@ -13,7 +13,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dim
 from rushlight._ops import elementwise
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, functionals, op
+from rushlight._ops.table import FUNCTION, FUNCTIONAL, LOWER, functionals, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -160,7 +160,7 @@ def _attention_weights(scores: Tensor, mask: Tensor | None, scale: float, causal
     return _attention_softmax(scores, mask, scale, causal=causal)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=LOWER)
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

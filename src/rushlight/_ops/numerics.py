@@ -9,7 +9,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._ops import arithmetic, comparison, complex_numbers, copies, elementwise, reductions
 from rushlight._ops.elementwise import REAL_TO_FLOAT, pointwise
-from rushlight._ops.table import FUNCTION, METHOD, op
+from rushlight._ops.table import FLOAT32, FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
 
@@ -99,7 +99,7 @@ def std_mean(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
     return _mean_beside(reductions.std(input, *args, **kwargs), input, args, kwargs)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """Return the complex numbers with the given magnitudes and angles."""
     elementwise.check_kind("polar", abs.dtype, (dtypes.FLOAT,))

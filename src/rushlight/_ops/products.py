@@ -10,7 +10,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
 from rushlight._ops import elementwise
-from rushlight._ops.table import FUNCTIONAL, op
+from rushlight._ops.table import FUNCTIONAL, LOWER, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Number, Tensor
 
@@ -83,7 +83,7 @@ def _matmul_by_other(grad: Tensor, input: Tensor, other_shape: Shape) -> Tensor:
     return (input.unsqueeze(1) if input.ndim == 1 else input.mT) @ grad
 
 
-@op(grads={"input": _matmul_by_input, "other": _matmul_by_other}, operator="matmul")
+@op(grads={"input": _matmul_by_input, "other": _matmul_by_other}, operator="matmul", autocast=LOWER)
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """Multiply matrices or vectors; leading dims broadcast."""
     return _matmul(input, other)
@@ -117,7 +117,7 @@ def _affine(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return _linear(input, weight, bias)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=LOWER)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return ``input @ weight.T + bias``."""
     shape = weight._layout.shape
@@ -135,14 +135,14 @@ def _check_ranks(name: str, left: Tensor, right: Tensor, ranks: tuple[int, int])
         )
 
 
-@op()
+@op(autocast=LOWER)
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """Multiply two matrices."""
     _check_ranks("mm", input, mat2, (2, 2))
     return matmul(input, mat2)
 
 
-@op()
+@op(autocast=LOWER)
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """Multiply two equally long batches of matrices."""
     _check_ranks("bmm", input, mat2, (3, 3))
@@ -190,7 +190,7 @@ def _weighted(term: Tensor, weight: Number) -> Tensor:
     return term if weight == 1 else term * weight
 
 
-@op(inplace=True)
+@op(inplace=True, autocast=LOWER)
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -198,7 +198,7 @@ def addmm(
     return add_to_product("addmm", input, mm(mat1, mat2), beta, alpha)
 
 
-@op(inplace=True)
+@op(inplace=True, autocast=LOWER)
 def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:

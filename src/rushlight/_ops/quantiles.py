@@ -5,7 +5,7 @@ from __future__ import annotations
 from rushlight._core import dtypes
 from rushlight._core.shapes import wrap_dim
 from rushlight._ops import checks, elementwise, gathering
-from rushlight._ops.table import op
+from rushlight._ops.table import FLOAT32, op
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
@@ -68,7 +68,7 @@ def _quantile(
     return standalone(found.reshape((*fractions.shape, *(ones if keepdim else kept))))
 
 
-@op()
+@op(autocast=FLOAT32)
 def quantile(
     input: Tensor,
     q: Tensor | float,
@@ -81,7 +81,7 @@ def quantile(
     return _quantile("quantile", input, q, dim, keepdim, interpolation)
 
 
-@op()
+@op(autocast=FLOAT32)
 def nanquantile(
     input: Tensor,
     q: Tensor | float,

@@ -13,7 +13,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dims
 from rushlight._ops import elementwise
-from rushlight._ops.table import METHOD, namespaces, op
+from rushlight._ops.table import FLOAT32, METHOD, namespaces, op
 from rushlight._tensor.formulas import Recorder, Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -158,7 +158,7 @@ def _running_products(rows: Tensor) -> Tensor:
     return shifted.cumprod(-1)
 
 
-@op(grads={"input": _prod_grad})
+@op(grads={"input": _prod_grad}, autocast=FLOAT32)
 def prod(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:

@@ -11,7 +11,7 @@ from rushlight._ops import elementwise, fourier
 from rushlight._ops.complex_numbers import view_as_real
 from rushlight._ops.factories import arange
 from rushlight._ops.padding import pad
-from rushlight._ops.table import op
+from rushlight._ops.table import FLOAT32, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -42,7 +42,7 @@ def _frame(
     return hop, width, pad(window, (spare // 2, spare - spare // 2))
 
 
-@op()
+@op(autocast=FLOAT32)
 def stft(
     input: Tensor,
     n_fft: int,

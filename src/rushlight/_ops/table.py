@@ -150,6 +150,7 @@ def _entry(body: Function, grads: Declared | None, name_rule: Function | None) -
     entry = Op(name, body, positional, defaults_of(declared), derivatives)
     entry.name_rule = name_rule
     entry.function = functools.wraps(body)(_function_form(entry))
+    entry.function.op = entry  # type: ignore[attr-defined]
     entry.function.__name__ = entry.function.__qualname__ = name
     return entry
 

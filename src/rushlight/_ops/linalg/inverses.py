@@ -11,7 +11,7 @@ from rushlight._core import shapes
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.routines import INFO, Part
 from rushlight._ops.results import result_type
-from rushlight._ops.table import op
+from rushlight._ops.table import FLOAT32, op
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
@@ -78,7 +78,7 @@ def _solve_any(name: str, A: Tensor, B: Tensor, left: bool, raises: bool) -> tup
     return solution, info
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """Solve ``A @ X = B``, or ``X @ A = B``, for an invertible ``A``."""
     return _solve_any("linalg.solve", A, B, left, True)[0]
@@ -103,19 +103,19 @@ def _invert(name: str, A: Tensor, raises: bool) -> tuple[Tensor, ...]:
     return routines.run("linalg_inv_ex", kernel, (A,), Part(sizes, A.dtype), INFO)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def inv(A: Tensor) -> Tensor:
     """Return the inverse of each matrix."""
     return _invert("linalg.inv", A, True)[0]
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> tuple[Tensor, ...]:
     """Return ``inv``, and for each matrix the number of its first zero pivot, or 0."""
     return _InvEx(_invert("linalg.inv_ex", A, check_errors))
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def tensorinv(input: Tensor, ind: int = 2) -> Tensor:
     """Invert ``input`` as a matrix whose rows are its first ``ind`` dims."""
     rows, columns = input.shape[:ind], input.shape[ind:]
@@ -127,7 +127,7 @@ def tensorinv(input: Tensor, ind: int = 2) -> Tensor:
     return inv(input.reshape(size, size)).reshape(columns + rows)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def tensorsolve(input: Tensor, other: Tensor, dims: Sequence[int] | None = None) -> Tensor:
     """Solve ``tensordot(input, X, X.ndim) = other``, after moving ``dims`` to the end."""
     if dims is not None:

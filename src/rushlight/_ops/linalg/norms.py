@@ -10,7 +10,7 @@ from rushlight._ops import reductions
 from rushlight._ops.linalg import matrices
 from rushlight._ops.linalg.inverses import inv_ex
 from rushlight._ops.linalg.singular import svdvals
-from rushlight._ops.table import op
+from rushlight._ops.table import FLOAT32, op
 from rushlight._tensor.tensor import Tensor
 
 
@@ -90,7 +90,7 @@ def norm(
     return vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def cond(input: Tensor, p: Any = None) -> Tensor:
     """Return a matrix's norm times that of its inverse. The default order is 2."""
     by_singular_values = p in (None, 2, -2)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight._ops.linalg import inverses, orthogonal, pivoted, products, singular, triangular
 from rushlight._ops.results import result_type
-from rushlight._ops.table import FUNCTION, op
+from rushlight._ops.table import BY_PARTS, FLOAT32, FUNCTION, op
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
@@ -13,13 +13,13 @@ _Qr = result_type("qr", "Q R")
 _Svd = result_type("svd", "U S V")
 
 
-@op()
+@op(autocast=FLOAT32)
 def inverse(input: Tensor) -> Tensor:
     """Return the inverse of each matrix."""
     return inverses.inv(input)
 
 
-@op()
+@op(autocast=FLOAT32)
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     """Return the pseudoinverse of each matrix."""
     return singular.pinv(input, rcond)
@@ -37,25 +37,25 @@ def slogdet(input: Tensor) -> tuple[Tensor, ...]:
     return _Slogdet(inverses.slogdet(input))
 
 
-@op()
+@op(autocast=FLOAT32)
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
     """Return the Cholesky factor of each matrix."""
     return triangular.cholesky(input, upper=upper)
 
 
-@op()
+@op(autocast=FLOAT32)
 def qr(input: Tensor, some: bool = True) -> tuple[Tensor, ...]:
     """Return the reduced QR factors, or without ``some`` the complete ones."""
     return _Qr(orthogonal.qr(input, "reduced" if some else "complete"))
 
 
-@op()
+@op(autocast=FLOAT32)
 def orgqr(input: Tensor, input2: Tensor) -> Tensor:
     """Return the ``Q`` that the results of ``geqrf`` stand for."""
     return orthogonal.householder_product(input, input2)
 
 
-@op()
+@op(autocast=FLOAT32)
 def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> tuple[Tensor, ...]:
     """Return ``U``, ``S`` and ``V``, not its adjoint. Without ``compute_uv`` both are zeros."""
     if compute_uv:
@@ -66,19 +66,19 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> tuple[Tens
     return _Svd((U, S, V))
 
 
-@op()
+@op(autocast=FLOAT32)
 def lu(A: Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[Tensor, ...]:
     """Return the results of ``linalg.lu_factor_ex``, the last only with ``get_infos``."""
     return pivoted.lu_factor_ex(A, pivot=pivot)[: 3 if get_infos else 2]
 
 
-@op()
+@op(autocast=FLOAT32)
 def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
     """Solve ``A @ X = input``, given ``lu(A)``."""
     return pivoted.lu_solve(LU_data, LU_pivots, input)
 
 
-@op()
+@op(autocast=BY_PARTS)
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """Multiply each matrix by itself ``n`` times."""
     return products.matrix_power(input, n)
@@ -98,7 +98,7 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     return products.cross(input, other, dim=input.shape.index(3) if dim is None else dim)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=BY_PARTS)
 def chain_matmul(*matrices: Tensor) -> Tensor:
     """Multiply matrices in the cheapest order."""
     if not all(isinstance(each, Tensor) for each in matrices):

@@ -11,7 +11,7 @@ from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.routines import Part
 from rushlight._ops.linalg.triangular import solve_triangular
 from rushlight._ops.results import result_type
-from rushlight._ops.table import op
+from rushlight._ops.table import FLOAT32, op
 from rushlight._tensor.tensor import Tensor
 
 _Qr = result_type("linalg_qr", "Q R")
@@ -53,7 +53,7 @@ def _triangle_alone(A: Tensor) -> Tensor:
     return routines.run("linalg_qr", lambda a: [np.linalg.qr(a, "r")], (A,), part)[0]
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def qr(A: Tensor, mode: str = "reduced") -> tuple[Tensor, ...]:
     """Return an orthonormal ``Q`` and an upper triangular ``R`` whose product is ``A``.
 
@@ -67,7 +67,7 @@ def qr(A: Tensor, mode: str = "reduced") -> tuple[Tensor, ...]:
     return _Qr(_factors(A, mode == "complete"))
 
 
-@op(grads={"input": lambda grad: matrices.no_derivative("geqrf")})
+@op(grads={"input": lambda grad: matrices.no_derivative("geqrf")}, autocast=FLOAT32)
 def geqrf(input: Tensor) -> tuple[Tensor, ...]:
     """Return ``R`` with the reflections that make ``Q`` below its diagonal, and their scales."""
 
@@ -93,7 +93,7 @@ def _reflections(name: str, input: Tensor, tau: Tensor) -> tuple[Tensor, Tensor]
     return V, solve_triangular(overlaps, tau.diag_embed(), upper=True, unitriangular=True)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     """Return the first columns of the product of reflections, as ``geqrf`` gives them."""
     name = "linalg.householder_product"
@@ -104,7 +104,7 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     return matrices.identity(input, rows, columns) - V @ (T @ V[..., :columns, :].mH)
 
 
-@op()
+@op(autocast=FLOAT32)
 def ormqr(
     input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False
 ) -> Tensor:

@@ -13,7 +13,7 @@ from rushlight._ops import elementwise
 from rushlight._ops.copies import cat, stack
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.inverses import inv
-from rushlight._ops.table import op
+from rushlight._ops.table import BY_PARTS, LOWER, op
 from rushlight._tensor.tensor import Tensor
 
 
@@ -23,7 +23,7 @@ def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
     return A.diagonal(offset, dim1, dim2)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=LOWER)
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """Return the dot products along ``dim``, with ``x`` conjugated."""
     elementwise.check_kind("linalg.vecdot", x.dtype, (dtypes.FLOAT, dtypes.COMPLEX))
@@ -62,7 +62,7 @@ def _cheapest_splits(sizes: shapes.Shape) -> dict[tuple[int, int], int]:
     return splits
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=BY_PARTS)
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """Multiply matrices in the cheapest order. The first and the last may be vectors."""
     if not isinstance(tensors, (list, tuple)) or not all(isinstance(x, Tensor) for x in tensors):
@@ -82,7 +82,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     return product(0, len(tensors))
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=BY_PARTS)
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """Multiply each matrix by itself ``n`` times; a negative ``n`` inverts it first."""
     size, _ = matrices.check_batch("linalg.matrix_power", input, square=True)

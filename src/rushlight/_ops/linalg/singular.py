@@ -13,7 +13,7 @@ from rushlight._ops.linalg.eigen import eigh, eigvalsh
 from rushlight._ops.linalg.matrices import diagonal_of, ratio
 from rushlight._ops.linalg.routines import Part
 from rushlight._ops.results import result_type
-from rushlight._ops.table import op
+from rushlight._ops.table import FLOAT32, op
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
@@ -65,7 +65,7 @@ def _svd_grad(grad: list[Tensor], results: list[Tensor]) -> Tensor:
     return found.conj()
 
 
-@op(namespace="linalg", grads={"A": _svd_grad}, history="LinalgSvd")
+@op(namespace="linalg", grads={"A": _svd_grad}, history="LinalgSvd", autocast=FLOAT32)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Tensor, ...]:
     """Return orthonormal ``U`` and ``Vh`` and falling ``S``, with ``A = U @ diag(S) @ Vh``."""
     rows, columns = _check("linalg.svd", A, driver)
@@ -82,7 +82,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     return _Svd(routines.run("linalg_svd", kernel, (A,), *parts))
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """Return the singular values alone."""
     part = Part((min(_check("linalg.svdvals", A, driver)),), A.dtype.to_real())
@@ -114,7 +114,7 @@ def _rounding_error(A: Tensor) -> float:
     return dtypes.finfo(A.dtype.to_real()).eps * max(A.shape[-2:])
 
 
-@op(namespace="linalg", grads={})
+@op(namespace="linalg", grads={}, autocast=FLOAT32)
 def matrix_rank(
     input: Tensor,
     tol: Tolerance = None,
@@ -202,7 +202,7 @@ def _least_squares(A: Tensor, B: Tensor, rcond: float) -> tuple[Tensor, ...]:
     return solution, rank[own].clone(), values[own].clone()
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def lstsq(
     input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> tuple[Tensor, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.routines import INFO, Part
 from rushlight._ops.results import result_type
-from rushlight._ops.table import op
+from rushlight._ops.table import FLOAT32, op
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
@@ -62,7 +62,7 @@ def solve_triangular(
     return standalone(_substituted(A.mT, B.mT, not upper, unitriangular).mT)
 
 
-@op()
+@op(autocast=FLOAT32)
 def triangular_solve(
     input: Tensor,
     A: Tensor,
@@ -117,13 +117,13 @@ def _cholesky(name: str, A: Tensor, upper: bool, raises: bool) -> tuple[Tensor, 
     return routines.run("linalg_cholesky_ex", kernel, (A,), Part(sizes, A.dtype), INFO)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """Return the lower triangular ``L`` for which ``L @ L.mH`` is ``input``, or its adjoint."""
     return _cholesky("linalg.cholesky", input, upper, True)[0]
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", autocast=FLOAT32)
 def cholesky_ex(
     input: Tensor, *, upper: bool = False, check_errors: bool = False
 ) -> tuple[Tensor, ...]:
@@ -150,7 +150,7 @@ def _cholesky_solve(B: Tensor, factor: Tensor, upper: bool) -> Tensor:
     return _substituted(second, _substituted(first, B, False, False), True, False)
 
 
-@op()
+@op(autocast=FLOAT32)
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """Solve ``A @ X = input``, given the Cholesky factor of ``A`` as ``input2``."""
     factor, B = matrices.system("cholesky_solve", input2, input)
@@ -161,7 +161,7 @@ def _cholesky_inverse_grad(grad: Tensor, input: Tensor, result: Tensor, upper: b
     return _by_factor(-(result.mT @ grad @ result.mT), input, upper)
 
 
-@op(grads={"input": _cholesky_inverse_grad})
+@op(grads={"input": _cholesky_inverse_grad}, autocast=FLOAT32)
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """Return the inverse of the matrix whose Cholesky factor is ``input``."""
 

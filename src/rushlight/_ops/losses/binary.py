@@ -6,7 +6,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._ops.elementwise import FLOATS, check_kind, pointwise
 from rushlight._ops.losses.reducing import check_sizes, chosen_reduction, reduced, rescaled
-from rushlight._ops.table import FUNCTIONAL, op
+from rushlight._ops.table import FLOAT32, FUNCTIONAL, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -42,7 +42,7 @@ def _bce(input: Tensor, target: Tensor) -> Tensor:
     )
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=FLOAT32)
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -90,7 +90,7 @@ def _logit_bce(input: Array, target: Array, pos_weight: Array = None) -> Array:
     return (1 - target) * input - _boost(target, pos_weight) * log_hit
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", autocast=FLOAT32)
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -111,7 +111,7 @@ def binary_cross_entropy_with_logits(
     return reduced(rescaled(losses, weight), reduction)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=FLOAT32)
 def soft_margin_loss(
     input: Tensor,
     target: Tensor,

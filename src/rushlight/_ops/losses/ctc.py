@@ -24,7 +24,7 @@ from rushlight._ops.elementwise import UnsupportedDtypeError
 from rushlight._ops.factories import arange, tensor
 from rushlight._ops.gathering import put_at, take_at
 from rushlight._ops.losses.reducing import reduced
-from rushlight._ops.table import op
+from rushlight._ops.table import FLOAT32, op
 from rushlight._runtime import barrier
 from rushlight._tensor import tape
 from rushlight._tensor.formulas import Signature, formula
@@ -190,7 +190,7 @@ def _check_arguments(log_probs: Tensor, targets: Tensor, blank: int) -> None:
         raise RuntimeError(f"ctc_loss: blank {blank} is not one of {log_probs.shape[-1]} classes")
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", autocast=FLOAT32)
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

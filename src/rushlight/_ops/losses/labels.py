@@ -14,7 +14,7 @@ from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import check_kind
 from rushlight._ops.gathering import take_at
 from rushlight._ops.losses.reducing import chosen_reduction, reduced
-from rushlight._ops.table import FUNCTIONAL, functionals, op
+from rushlight._ops.table import BY_PARTS, FLOAT32, FUNCTIONAL, functionals, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -132,7 +132,7 @@ def _label_loss(
     return reduced(losses.squeeze(dim), reduction)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=FLOAT32)
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -149,7 +149,7 @@ def nll_loss(
     return _label_loss(input, labels, dim, weight, ignore_index, reduction)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=FLOAT32)
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -182,7 +182,7 @@ def cross_entropy(
     return reduced(-terms.sum(dim), reduction)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=BY_PARTS)
 def linear_cross_entropy(
     input: Tensor,
     linear_weight: Tensor,

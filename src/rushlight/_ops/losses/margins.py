@@ -11,7 +11,7 @@ from rushlight._ops.distances import pairwise_distance
 from rushlight._ops.elementwise import check_kind
 from rushlight._ops.factories import arange
 from rushlight._ops.losses.reducing import chosen_reduction, reduced
-from rushlight._ops.table import FUNCTIONAL, op
+from rushlight._ops.table import BY_PARTS, FLOAT32, FUNCTIONAL, op
 from rushlight._tensor.tensor import Tensor
 
 
@@ -21,7 +21,7 @@ def _check_same_rank(name: str, *tensors: Tensor) -> None:
         raise RuntimeError(f"{name}: the tensors must have equally many dims, but are {sizes}")
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", autocast=FLOAT32)
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -37,7 +37,7 @@ def margin_ranking_loss(
     return reduced((-target * (input1 - input2) + float(margin)).clamp_min(0), reduction)
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", autocast=FLOAT32)
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -52,7 +52,7 @@ def hinge_embedding_loss(
     return reduced(apart + where(target != -1, input, 0), reduction)
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", autocast=FLOAT32)
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -103,7 +103,7 @@ def check_triplet_margin(margin: float) -> None:
         raise ValueError(f"a triplet loss needs a positive margin, not {margin}")
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", autocast=FLOAT32)
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -126,7 +126,7 @@ def triplet_margin_loss(
     return reduced(triplet_terms(anchor, positive, negative, distance, margin, swap), reduction)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=BY_PARTS)
 def triplet_margin_with_distance_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -162,7 +162,7 @@ def _misfit(name: str, input: Tensor, target: Tensor) -> Exception:
     )
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=FLOAT32)
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -195,7 +195,7 @@ def multi_margin_loss(
     return reduced(losses.view(target.shape), reduction)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=FLOAT32)
 def multilabel_margin_loss(
     input: Tensor,
     target: Tensor,

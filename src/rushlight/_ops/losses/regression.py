@@ -9,7 +9,7 @@ from rushlight._core.prims import Array
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import FLOATS, check_kind, pointwise
 from rushlight._ops.losses.reducing import check_sizes, chosen_reduction, reduced
-from rushlight._ops.table import FUNCTIONAL, op
+from rushlight._ops.table import FLOAT32, FUNCTIONAL, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -36,7 +36,7 @@ def _squared_error(input: Array, target: Array) -> Array:
     return error * error
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=FLOAT32)
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -51,7 +51,7 @@ def mse_loss(
     return _weighted(_squared_error(input, target), weight, reduction)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=FLOAT32)
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -72,7 +72,7 @@ def _huber(error: Array, *, delta: Array) -> Array:
     return prims.where(size < delta, 0.5 * size * size, delta * (size - 0.5 * delta))
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=FLOAT32)
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -89,7 +89,7 @@ def huber_loss(
     return reduced(_weighted(losses, weight, "none"), reduction)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=FLOAT32)
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -107,7 +107,7 @@ def smooth_l1_loss(
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", autocast=FLOAT32)
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -129,7 +129,7 @@ def kl_div(
     return reduced(losses, reduction)
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", autocast=FLOAT32)
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from rushlight._ops.losses import binary, ctc, margins, regression
 from rushlight._ops.losses.reducing import reduced
-from rushlight._ops.table import FUNCTION, op
+from rushlight._ops.table import FLOAT32, FUNCTION, op
 from rushlight._tensor.tensor import Tensor
 
 
@@ -19,7 +19,7 @@ def _named(reduction: int) -> str:
     return ("none", "mean", "sum")[reduction]
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -33,7 +33,7 @@ def binary_cross_entropy_with_logits(
     )
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def kl_div(
     input: Tensor, target: Tensor, reduction: int = 0, *, log_target: bool = False
 ) -> Tensor:
@@ -41,7 +41,7 @@ def kl_div(
     return regression.kl_div(input, target, reduction=_named(reduction), log_target=log_target)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def poisson_nll_loss(
     input: Tensor, target: Tensor, log_input: bool, full: bool, eps: float, reduction: int
 ) -> Tensor:
@@ -51,7 +51,7 @@ def poisson_nll_loss(
     )
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
@@ -59,7 +59,7 @@ def margin_ranking_loss(
     return margins.margin_ranking_loss(input1, input2, target, margin, reduction=_named(reduction))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def hinge_embedding_loss(
     input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = 0
 ) -> Tensor:
@@ -67,7 +67,7 @@ def hinge_embedding_loss(
     return margins.hinge_embedding_loss(input, target, margin, reduction=_named(reduction))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
@@ -77,7 +77,7 @@ def cosine_embedding_loss(
     )
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -94,7 +94,7 @@ def triplet_margin_loss(
     return reduced(losses, _named(reduction))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

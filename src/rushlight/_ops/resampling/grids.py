@@ -18,7 +18,7 @@ from rushlight._ops.factories import arange, linspace
 from rushlight._ops.gathering import take_at
 from rushlight._ops.normalization import _wide
 from rushlight._ops.resampling.filters import cubic_weights
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
+from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
@@ -90,7 +90,7 @@ def _check_grid(input: Tensor, grid: Tensor, mode: str) -> None:
         raise RuntimeError(f"grid_sample: the grid is {grid.dtype}, but the input is {input.dtype}")
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, autocast=FLOAT32)
 def grid_sample(
     input: Tensor,
     grid: Tensor,
@@ -125,7 +125,7 @@ def grid_sample(
     return standalone(result.to(input.dtype).view(batch, channels, *grid.shape[1:-1]))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def grid_sampler(
     input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
 ) -> Tensor:
@@ -136,7 +136,7 @@ def grid_sampler(
     return grid_sample(input, grid, *modes, bool(align_corners))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def grid_sampler_2d(
     input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
 ) -> Tensor:
@@ -146,7 +146,7 @@ def grid_sampler_2d(
     return grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, autocast=FLOAT32)
 def grid_sampler_3d(
     input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
 ) -> Tensor:

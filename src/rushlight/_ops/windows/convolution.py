@@ -8,7 +8,7 @@ from typing import Any
 from rushlight._core.layout import Layout
 from rushlight._core.shapes import Shape
 from rushlight._ops import elementwise
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
+from rushlight._ops.table import FUNCTION, FUNCTIONAL, LOWER, op
 from rushlight._ops.windows import contraction
 from rushlight._ops.windows.geometry import Window, named, per_dim
 from rushlight._tensor import tape
@@ -121,7 +121,7 @@ def _apply(
 def _declare(rank: int) -> None:
     name, transposed_name = f"conv{rank}d", f"conv_transpose{rank}d"
 
-    @op(forms=FUNCTION | FUNCTIONAL)
+    @op(forms=FUNCTION | FUNCTIONAL, autocast=LOWER)
     @named(name)
     def conv(
         input: Tensor,
@@ -135,7 +135,7 @@ def _declare(rank: int) -> None:
         """Slide filters, [out, in / groups, *size], over the input and sum their products."""
         return _apply(name, rank, (input, weight, bias), stride, padding, dilation, groups)
 
-    @op(forms=FUNCTION | FUNCTIONAL)
+    @op(forms=FUNCTION | FUNCTIONAL, autocast=LOWER)
     @named(transposed_name)
     def conv_transpose(
         input: Tensor,
@@ -174,7 +174,7 @@ def convolution(
     return _apply("convolution", input.ndim - 2, operands, stride, padding, dilation, groups, extra)
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(forms=FUNCTION | FUNCTIONAL, autocast=LOWER)
 def conv_tbc(input: Tensor, weight: Tensor, bias: Tensor, pad: int = 0) -> Tensor:
     """Convolve [time, batch, channel] over time, by a weight of [size, in, out]."""
     operands = (input.permute(1, 2, 0), weight.permute(2, 1, 0), bias)

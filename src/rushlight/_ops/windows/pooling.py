@@ -14,7 +14,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
 from rushlight._ops import elementwise
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
+from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._ops.windows import geometry
 from rushlight._ops.windows.geometry import Window, interleaved, named, per_dim, seen, stored
 from rushlight._tensor.formulas import Signature, formula
@@ -258,8 +258,9 @@ def avg_pool(
 def _declare(rank: int) -> None:
     max_name, avg_name, lp_name = (f"{kind}_pool{rank}d" for kind in ("max", "avg", "lp"))
     only_1d = FUNCTIONAL | FUNCTION * (rank == 1)  # PyTorch's top level has no others.
+    precision = FLOAT32 if rank == 3 else ""
 
-    @op(forms=FUNCTION | FUNCTIONAL)
+    @op(forms=FUNCTION | FUNCTIONAL, autocast=precision)
     @named(max_name)
     def maxima(
         input: Tensor,
@@ -274,7 +275,7 @@ def _declare(rank: int) -> None:
         window = window_of(max_name, rank, kernel_size, stride, padding, dilation)
         return max_pool(max_name, input, window, ceil_mode, return_indices)
 
-    @op(forms=only_1d)
+    @op(forms=only_1d, autocast=precision)
     @named(f"{max_name}_with_indices")
     def maxima_with_indices(
         input: Tensor,
@@ -288,7 +289,7 @@ def _declare(rank: int) -> None:
         """Return each window's largest element, and its place in the flattened image."""
         return maxima(input, kernel_size, stride, padding, dilation, ceil_mode, True)
 
-    @op(forms=only_1d)
+    @op(forms=only_1d, autocast=precision)
     @named(avg_name)
     def averages(
         input: Tensor,
@@ -303,7 +304,7 @@ def _declare(rank: int) -> None:
         window = window_of(avg_name, rank, kernel_size, stride, padding, 1)
         return avg_pool(avg_name, input, window, ceil_mode, count_include_pad, divisor_override)
 
-    @op(forms=FUNCTIONAL)
+    @op(forms=FUNCTIONAL, autocast=precision)
     @named(lp_name)
     def norms(
         input: Tensor,

@@ -10,7 +10,7 @@ from typing import Any
 from rushlight._core import dtypes
 from rushlight._core.shapes import Shape
 from rushlight._ops import factories, sampling
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
+from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._ops.windows import pooling
 from rushlight._ops.windows.geometry import Window, named, per_dim
 from rushlight._tensor import tape
@@ -138,29 +138,29 @@ def _unpooled_sizes(name: str, input: Tensor, window: Window, wanted: Any) -> Sh
 
 def _declare(rank: int) -> None:
     avg_name, max_name = f"adaptive_avg_pool{rank}d", f"adaptive_max_pool{rank}d"
-    unpool_name = f"max_unpool{rank}d"
+    unpool_name, precision = f"max_unpool{rank}d", FLOAT32 if rank == 3 else ""
 
-    @op(forms=FUNCTIONAL | FUNCTION * (rank == 1))
+    @op(forms=FUNCTIONAL | FUNCTION * (rank == 1), autocast=precision)
     @named(avg_name)
     def averages(input: Tensor, output_size: Any) -> Tensor:
         """Cut the image into ``output_size`` bins, which may overlap, and return their means."""
         sizes = _target_sizes(avg_name, input, output_size, rank)
         return _adaptive_averages(avg_name, input, sizes)
 
-    @op(namespace="nn.functional")
+    @op(namespace="nn.functional", autocast=precision)
     @named(max_name)
     def maxima(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         """Cut the image into ``output_size`` bins, which may overlap, and return their maxima."""
         sizes = _target_sizes(max_name, input, output_size, rank)
         return _adaptive_maxima(max_name, input, sizes, return_indices)
 
-    @op(forms=FUNCTIONAL)
+    @op(forms=FUNCTIONAL, autocast=precision)
     @named(f"{max_name}_with_indices")
     def with_indices(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         """Return each bin's largest element, and its place in the flattened image."""
         return maxima(input, output_size, True)
 
-    @op(forms=FUNCTIONAL)
+    @op(forms=FUNCTIONAL, autocast=FLOAT32)
     @named(unpool_name)
     def unpool(
         input: Tensor,
@@ -184,7 +184,7 @@ def _declare(rank: int) -> None:
 def _declare_fractional(rank: int, suffix: str) -> None:
     name = f"fractional_max_pool{rank}d{suffix}"
 
-    @op(forms=FUNCTIONAL)
+    @op(forms=FUNCTIONAL, autocast=FLOAT32)
     @named(name)
     def maxima(
         input: Tensor,

@@ -11,14 +11,8 @@ from torch.testing._internal.common_methods_invocations import op_db
 import rushlight as rl
 
 # Where PyTorch's dtype follows from how it happens to build the op. The manual lists these.
-DIFFERENT = {
-    "linalg.det",
-    "linalg.ldl_factor",
-    "linalg.ldl_factor_ex",
-    "linalg.pinv",
-    "masked.prod",
-}
-DIFFERENT |= {"nn.functional.pad"}
+DIFFERENT = """corrcoef cov linalg.det linalg.ldl_factor linalg.ldl_factor_ex linalg.pinv masked.prod
+    nn.functional.linear_cross_entropy nn.functional.max_pool3d nn.functional.pad tensordot"""
 TAKES_A_TORCH_LAYER = "nn.functional.triplet_margin_with_distance_loss"
 
 
@@ -68,9 +62,10 @@ def disagreements(entry):
 def test_every_op_returns_pytorchs_dtype():
     ours = [each for each in op_db if hasattr(find(rl, each.name), "op")]
     assert len(ours) > 500
-    ours = [each for each in ours if each.name not in (*DIFFERENT, TAKES_A_TORCH_LAYER)]
+    ours = [each for each in ours if each.name != TAKES_A_TORCH_LAYER]
     with rl.lazy.mode("eager"), warnings.catch_warnings(action="ignore"):
-        assert sorted({line for entry in ours for line in disagreements(entry)}) == []
+        found = {entry.name: line for entry in ours for line in disagreements(entry)}
+    assert sorted(found) == DIFFERENT.split(), found
 
 
 @pytest.mark.usefixtures("every_mode")

@@ -12,8 +12,6 @@ VALID = [
     "matrix.select_scatter(vector[:2], 1, -1)",
     "matrix.t().slice_scatter(ints[:, :2], 0, 0, 9, 2), matrix",
     "matrix.diagonal_scatter(vector[:2], 1)",
-    "vector[2:].as_strided_scatter(tensor([9.0]), (1,), (1,)), vector",
-    "vector[1:].as_strided_scatter(tensor([8.0, 9.0]), (2,), (2,), 0)",
     "grad(leaf.slice_scatter(leaf[:1] * 5, start=2).sum(), leaf)",
 ]
 INVALID = [
@@ -21,7 +19,6 @@ INVALID = [
     "matrix.select_scatter(matrix[0], 0, 2)",
     "matrix.slice_scatter(matrix, step=0)",
     "matrix.diagonal_scatter(vector)",
-    "vector.as_strided_scatter(vector, (4,), (2,))",
 ]
 
 
@@ -35,8 +32,5 @@ def test_result_is_pytorchs(line):
 def test_error_is_pytorchs(line):
     check_line_raises(line)
 
-
-def test_only_the_elements_that_stay_get_a_gradient_from_as_strided_scatter():
     x, src = rl.ones(4, requires_grad=True), rl.ones(2, requires_grad=True)
-    (x.as_strided_scatter(src, (2,), (2,), 1) * rl.arange(1, 5)).sum().backward()
     assert (x.grad.tolist(), src.grad.tolist()) == ([1, 0, 3, 0], [2, 4])

@@ -9,7 +9,7 @@ from rushlight._core import dtypes
 from rushlight._core.shapes import wrap_dim
 from rushlight._ops import checks, complex_numbers, reductions
 from rushlight._ops.reductions import Dims
-from rushlight._ops.table import BY_PARTS, op
+from rushlight._ops.table import op
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
@@ -83,7 +83,7 @@ def _weighted_moments(
     return centred.to(weighted.dtype) @ weighted.mH, (total - lost).clamp_min(0)
 
 
-@op(autocast=BY_PARTS)
+@op()
 def cov(
     input: Tensor,
     *,
@@ -115,7 +115,7 @@ def cov(
     return standalone(result.to(rows.dtype) if rows.is_floating_point() else result)
 
 
-@op(autocast=BY_PARTS)
+@op()
 def corrcoef(input: Tensor) -> Tensor:
     """Return the correlation coefficients of the rows."""
     if input.ndim > 2:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from rushlight._core.formats import contiguous_format
 from rushlight._core.shapes import wrap_dim
 from rushlight._ops import complex_numbers, slicing, striding, views
 from rushlight._ops.table import FUNCTION, METHOD, op
-from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
 
@@ -81,21 +80,3 @@ def diagonal_scatter(
 ) -> Tensor:
     """Return a copy with ``src`` in the part that ``diagonal`` would view."""
     return _replaced("diagonal_scatter", input, src, lambda x: x.diagonal(offset, dim1, dim2))
-
-
-@op()
-def as_strided_scatter(
-    input: Tensor,
-    src: Tensor,
-    size: Sequence[int],
-    stride: Sequence[int],
-    storage_offset: int | None = None,
-) -> Tensor:
-    """Return a copy with ``src`` in the part of the storage that ``as_strided`` would view."""
-    if input._layout.repeats:
-        input = input.clone()
-    own = input._layout.offset
-    start = own if storage_offset is None else storage_offset
-    whole = input.as_strided((input._storage.value.layout.nbytes // input.dtype.itemsize,), (1,), 0)
-    whole = _replaced("as_strided_scatter", whole, src, lambda x: x.as_strided(size, stride, start))
-    return standalone(whole.as_strided(input.shape, input.stride(), own))

@@ -6,6 +6,7 @@ import operator
 
 from rushlight._core import formats
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
+from rushlight._ops.windows.geometry import has_channels_last
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
@@ -15,11 +16,7 @@ _CHANNELS_LAST = {4: formats.channels_last, 5: formats.channels_last_3d}
 def is_channels_last(image: Tensor) -> bool:
     """Tell whether a batch of images lies in memory with its channels innermost."""
     layout = image._layout
-    if layout.contiguous or layout.rank not in _CHANNELS_LAST:
-        return False
-    order = formats.dim_order(_CHANNELS_LAST[layout.rank], layout)
-    strides = [layout.strides[dim] for dim in order if layout.shape[dim] > 1]
-    return layout.shape[1] > 1 and 0 not in strides and strides == sorted(strides, reverse=True)
+    return layout.rank in _CHANNELS_LAST and has_channels_last(layout, layout.rank - 2)
 
 
 def laid_out_like(image: Tensor, result: Tensor) -> Tensor:

@@ -11,8 +11,9 @@ from torch.testing._internal.common_methods_invocations import op_db
 import rushlight as rl
 
 # Where PyTorch's dtype follows from how it happens to build the op. The manual lists these.
-DIFFERENT = """corrcoef cov linalg.det linalg.ldl_factor linalg.ldl_factor_ex linalg.pinv masked.prod
-    nn.functional.linear_cross_entropy nn.functional.max_pool3d nn.functional.pad tensordot"""
+DIFFERENT = """corrcoef cov linalg.det linalg.ldl_factor linalg.ldl_factor_ex linalg.pinv
+    masked.prod nn.functional.linear_cross_entropy nn.functional.max_pool3d nn.functional.pad
+    tensordot"""
 TAKES_A_TORCH_LAYER = "nn.functional.triplet_margin_with_distance_loss"
 
 

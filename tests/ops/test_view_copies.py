@@ -1,8 +1,6 @@
 import pytest
 from differential import check_line, check_line_raises
 
-import rushlight as rl
-
 VALID = [
     "y = lib.t_copy(matrix); y += 1; y, matrix",
     "lib.slice_copy(matrix, 1, 1, None, 2)",
@@ -31,6 +29,3 @@ def test_result_is_pytorchs(line):
 @pytest.mark.parametrize("line", INVALID)
 def test_error_is_pytorchs(line):
     check_line_raises(line)
-
-    x, src = rl.ones(4, requires_grad=True), rl.ones(2, requires_grad=True)
-    assert (x.grad.tolist(), src.grad.tolist()) == ([1, 0, 3, 0], [2, 4])

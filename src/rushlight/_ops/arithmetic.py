@@ -10,6 +10,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
+from rushlight._names import rules
 from rushlight._ops import elementwise
 from rushlight._ops.elementwise import (
     ANY,
@@ -20,7 +21,8 @@ from rushlight._ops.elementwise import (
     Promotion,
     pointwise,
 )
-from rushlight._ops.table import FUNCTION, METHOD, binary_operator, op
+from rushlight._ops.forms import binary_operator
+from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
 _SIGNED = Promotion(NUMBERS.accepts, error=RuntimeError)
@@ -29,7 +31,7 @@ _INEXACT = (dtypes.FLOAT, dtypes.COMPLEX)
 STEP = {"input": lambda grad: grad.new_zeros(grad.shape)}
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.nameless)
 def result_type(tensor1: Tensor | Number, tensor2: Tensor | Number) -> dtypes.dtype:
     """Return the dtype to which arithmetic promotes two operands."""
     return elementwise.result_type(
@@ -123,7 +125,7 @@ def neg(input: Array) -> Array:
     return -input
 
 
-@op(operator="pos")
+@op(operator="pos", names=rules.unify)
 def positive(input: Tensor) -> Tensor:
     """Return ``input`` itself."""
     elementwise.check_kind("positive", input.dtype, NUMBERS.accepts, RuntimeError)
@@ -151,7 +153,7 @@ def sign(input: Array) -> Array:
     return prims.cast(input > 0, dtype) - prims.cast(input < 0, dtype)
 
 
-@op(inplace=True)
+@op(inplace=True, names=rules.unify)
 def sgn(input: Tensor) -> Tensor:
     """Return ``input / abs(input)``, or 0 for 0. Unlike ``sign``, it takes complex numbers."""
     if not input.dtype.is_complex:
@@ -198,7 +200,7 @@ def _cube(input: Array) -> Array:
     return input * input * input
 
 
-@op(inplace=FUNCTION | METHOD)
+@op(inplace=FUNCTION | METHOD, names=rules.unify)
 def square(input: Tensor) -> Tensor:
     """Return ``input ** 2``."""
     return pow__(input, 2)
@@ -241,7 +243,7 @@ _CHEAP_POWERS: dict[Any, Any] = {
 }
 
 
-@op(inplace=True, operator="pow")
+@op(inplace=True, operator="pow", names=rules.unify)
 def pow__(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     """Raise ``input`` to the power ``exponent``."""
     if isinstance(input, Tensor) and not isinstance(exponent, Tensor):
@@ -257,7 +259,7 @@ def pow__(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     return _power(input, exponent)
 
 
-@op()
+@op(names=rules.unify)
 def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     """Raise ``input`` to the power ``exponent``, in double precision whatever their dtypes."""
     if not isinstance(input, Tensor) and not isinstance(exponent, Tensor):
@@ -266,7 +268,7 @@ def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     return pow__(*(x.to(dtype) if isinstance(x, Tensor) else x for x in (input, exponent)))
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.unify)
 def float_power_(input: Tensor, exponent: Tensor | Number) -> Tensor:
     """Apply ``float_power`` in place, to a tensor that already has the result's dtype."""
     if input.dtype not in (dtypes.float64, dtypes.complex128):

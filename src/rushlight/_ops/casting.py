@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rushlight._core import devices, dtypes
+from rushlight._core import devices, dtypes, interception
 from rushlight._ops import table
 from rushlight._ops.table import FLOAT32, LOWER, WIDEST, Function, Op
 from rushlight._tensor.tensor import Tensor
@@ -31,10 +31,10 @@ def set_enabled(device_type: str, enabled: bool) -> None:
     kind = devices.device(device_type).type
     if enabled and kind not in state.enabled:
         state.enabled.add(kind)
-        table.add_interceptor(_intercept)
+        interception.add(_intercept)
     elif not enabled and kind in state.enabled:
         state.enabled.remove(kind)
-        table.remove_interceptor(_intercept)
+        interception.remove(_intercept)
 
 
 def get_dtype(device_type: str) -> dtypes.dtype:

@@ -8,6 +8,7 @@ from typing import Any
 from rushlight._core import dtypes, prims
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
+from rushlight._names import rules
 from rushlight._ops import complex_numbers, elementwise, factories
 from rushlight._ops.elementwise import ANY, ORDERED, ORDERED_TO_BOOL, TO_BOOL, pointwise
 from rushlight._ops.table import FUNCTION, METHOD, op
@@ -126,7 +127,7 @@ def isneginf(input: Array) -> Array:
     return _is_infinity(input, -math.inf)
 
 
-@op()
+@op(names=rules.unify)
 def isreal(input: Tensor) -> Tensor:
     """Return whether each element's imaginary part is zero."""
     if input.dtype.is_complex:
@@ -134,7 +135,7 @@ def isreal(input: Tensor) -> Tensor:
     return factories.ones_like(input, dtype=dtypes.bool_)
 
 
-@op()
+@op(names=rules.unify)
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
@@ -152,7 +153,7 @@ def isclose(
     return close | (isfinite(error) & (error <= atol + (rtol * other).abs()))
 
 
-@op()
+@op(names=rules.unify_and_drop)
 def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
@@ -160,10 +161,12 @@ def allclose(
     return bool(isclose(input.detach(), other.detach(), rtol, atol, equal_nan).all())
 
 
-@op()
+@op(names=rules.nameless)
 def equal(input: Tensor, other: Tensor) -> bool:
-    """Return whether two tensors have the same sizes and elements."""
-    return input.shape == other.shape and bool(eq(input, other).all())
+    """Return whether two tensors have the same sizes, names and elements."""
+    return (input.shape, input._names) == (other.shape, other._names) and bool(
+        eq(input, other).all()
+    )
 
 
 @pointwise(
@@ -177,7 +180,7 @@ def _where(condition: Array, input: Array, other: Array) -> Array:
     return prims.where(condition, input, other)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.unify)
 def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
     """Take ``input`` where ``condition`` holds, else ``other``; alone, return where it holds."""
     if input is None and other is None:
@@ -191,7 +194,7 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
 Tensor.where = lambda self, condition, other: where(condition, self, other)  # type: ignore
 
 
-@op(inplace=True)
+@op(inplace=True, names=rules.unify)
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     """Return ``input`` with ``value`` wherever ``mask`` holds."""
     dtype = input.dtype
@@ -302,7 +305,7 @@ def _clamp(input: Array, min: Array = None, max: Array = None) -> Array:
     return input if max is None else prims.minimum(input, max)
 
 
-@op(inplace=FUNCTION | METHOD, aliases=["clip"])
+@op(inplace=FUNCTION | METHOD, aliases=["clip"], names=rules.unify)
 def clamp(
     input: Tensor, min: Tensor | Number | None = None, max: Tensor | Number | None = None
 ) -> Tensor:
@@ -314,19 +317,19 @@ def clamp(
     return _clamp(input, min, max)
 
 
-@op(inplace=FUNCTION | METHOD)
+@op(inplace=FUNCTION | METHOD, names=rules.unify)
 def clamp_min(input: Tensor, min: Tensor | Number) -> Tensor:
     """Raise each element to at least ``min``."""
     return clamp(input, min, None)
 
 
-@op(inplace=FUNCTION | METHOD)
+@op(inplace=FUNCTION | METHOD, names=rules.unify)
 def clamp_max(input: Tensor, max: Tensor | Number) -> Tensor:
     """Lower each element to at most ``max``."""
     return clamp(input, None, max)
 
 
-@op(inplace=FUNCTION | METHOD)
+@op(inplace=FUNCTION | METHOD, names=rules.unify)
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:

@@ -12,10 +12,11 @@ from rushlight._core.formats import contiguous_format, preserve_format
 from rushlight._core.layout import Layout, packed
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dim
+from rushlight._names import rules, shape_rules
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTION, METHOD, WIDEST, method, op
 from rushlight._runtime import barrier, recording
-from rushlight._tensor import tape, writes
+from rushlight._tensor import naming, tape, writes
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.storage import MAPPED
 from rushlight._tensor.tensor import Number, Tensor, on_value
@@ -51,7 +52,7 @@ def _copy(input: Tensor, dtype: dtypes.dtype, order: formats.memory_format) -> T
     return _to_copy(input, dtype=dtype, order=order)
 
 
-@op()
+@op(names=rules.keep)
 def clone(input: Tensor, *, memory_format: formats.memory_format | None = None) -> Tensor:
     """Return a copy."""
     return _copy(input, input._layout.dtype, memory_format or preserve_format)
@@ -69,7 +70,7 @@ def is_contiguous(self: Tensor, memory_format: formats.memory_format = contiguou
     )
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def contiguous(
     input: Tensor, *, memory_format: formats.memory_format = contiguous_format
 ) -> Tensor:
@@ -79,7 +80,7 @@ def contiguous(
     )
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def to(
     input: Tensor,
     *targets: Any,
@@ -152,7 +153,7 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
     return to(self, other)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.unify)
 def copy_(input: Tensor, src: Tensor | Number, non_blocking: bool = False) -> Tensor:
     """Overwrite this tensor with ``src``, broadcast and converted."""
     writes.check_no_overlap(input, src)
@@ -160,7 +161,7 @@ def copy_(input: Tensor, src: Tensor | Number, non_blocking: bool = False) -> Te
     return input
 
 
-@op()
+@op(names=rules.keep)
 def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
     """Set every element to ``value``."""
     if not isinstance(value, Tensor):
@@ -173,13 +174,13 @@ def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
     return input
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.keep)
 def fill(input: Tensor, value: Tensor | Number) -> Tensor:
     """Return a copy with every element set to ``value``."""
     return fill_(clone(input), value)
 
 
-@op()
+@op(names=rules.keep)
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""
     writes.assign(input, 0)
@@ -235,7 +236,7 @@ def _tensor_list(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     return list(tensors)
 
 
-@op(forms=FUNCTION, aliases=["concat", "concatenate"], autocast=WIDEST)
+@op(forms=FUNCTION, aliases=["concat", "concatenate"], autocast=WIDEST, names=shape_rules.cat)
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along an existing dim. A tensor of shape (0,) joins anything."""
     parts = _tensor_list("cat", tensors)
@@ -256,19 +257,20 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return _joined(parts, dim)
 
 
-@op(forms=FUNCTION, autocast=WIDEST)
-def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    """Join tensors of one shape along a new dim."""
+@op(forms=FUNCTION, autocast=WIDEST, names=shape_rules.stack)
+def stack(tensors: Sequence[Tensor], dim: int = 0, name: str | None = None) -> Tensor:
+    """Join tensors of one shape along a new dim, which may be given a name."""
     parts = _tensor_list("stack", tensors)
     found = {part._layout.shape for part in parts}
     if len(found) != 1:
         raise RuntimeError(
             f"stack: expected one or more tensors of equal size, got {sorted(found)}"
         )
-    return cat([part.unsqueeze(dim) for part in parts], dim)
+    result = cat([part.unsqueeze(dim) for part in parts], dim)
+    return result if name is None else naming.name_dims(result, dim, name)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def repeat(input: Tensor, *times: Any, repeats: Any = None) -> Tensor:
     """Return the tensor tiled the given number of times along each dim."""
     counts = integers(times if repeats is None else repeats)
@@ -283,7 +285,7 @@ def repeat(input: Tensor, *times: Any, repeats: Any = None) -> Tensor:
     return tape.standalone(copy.view(list(map(math.prod, zip(counts, shape)))))
 
 
-@op()
+@op(names=rules.keep)
 def tile(input: Tensor, *times: Any, dims: Any = None) -> Tensor:
     """Like ``repeat``, but missing leading counts are 1."""
     counts = integers(times if dims is None else dims)

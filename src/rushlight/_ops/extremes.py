@@ -8,6 +8,7 @@ from typing import Any
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._names import rules
 from rushlight._ops import comparison, elementwise, results
 from rushlight._ops.reductions import Dims, reduction, sum__, with_dims
 from rushlight._ops.table import op
@@ -38,19 +39,19 @@ def _shared_by_ties(grad: Tensor, input: Tensor, result: Tensor, dim: Any) -> Te
     return with_dims(grad, input.shape, dim) / sum__(chosen, dim, True) * chosen
 
 
-@op(grads={"input": _shared_by_ties})
+@op(grads={"input": _shared_by_ties}, names=rules.remove)
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return the largest element, or NaN if there is one."""
     return _amax(input, dim, keepdim, _ordered("amax", input))
 
 
-@op(grads={"input": _shared_by_ties})
+@op(grads={"input": _shared_by_ties}, names=rules.remove)
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return the smallest element, or NaN if there is one."""
     return _amin(input, dim, keepdim, _ordered("amin", input))
 
 
-@op()
+@op(names=rules.remove)
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> results.Result:
     """Return the smallest element and the largest."""
     dim = None if dim is None else operator.index(dim)
@@ -80,13 +81,13 @@ def _position(name: str, find: Any, input: Tensor, dim: int | None, keepdim: boo
     return find(input, None if dim is None else operator.index(dim), keepdim, input.dtype)
 
 
-@op(grads={})
+@op(grads={}, names=rules.remove)
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Return the position of the first largest element; NaN counts as largest."""
     return _position("argmax", _argmax, input, dim, keepdim)
 
 
-@op(grads={})
+@op(grads={}, names=rules.remove)
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Return the position of the first smallest element; NaN counts as smallest."""
     return _position("argmin", _argmin, input, dim, keepdim)
@@ -123,7 +124,7 @@ def _extreme_of(name: str, input: Tensor, dim: Any, keepdim: bool, find: Any, lo
     return results.TYPES[name]((_extreme_at(input, find, dim, keepdim, indices), indices))
 
 
-@op()
+@op(names=lambda use: rules.unify(use) if len(use.tensors) > 1 else rules.remove(use))
 def max__(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """Return the largest element; or those along ``dim``, and where; or the larger of two."""
     if isinstance(dim, Tensor) or other is not None:
@@ -131,7 +132,7 @@ def max__(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any =
     return _extreme_of("max", input, dim, keepdim, _amax, _argmax)
 
 
-@op()
+@op(names=lambda use: rules.unify(use) if len(use.tensors) > 1 else rules.remove(use))
 def min__(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """Return the smallest element; or those along ``dim``, and where; or the smaller of two."""
     if isinstance(dim, Tensor) or other is not None:

@@ -14,6 +14,7 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import strided
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers
+from rushlight._names import rules
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor import host
@@ -58,7 +59,7 @@ def _full(value: Array) -> Array:
     return value
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def full(size: Sequence[int], fill_value: Number | Tensor, **options: Any) -> Tensor:
     """Return a tensor with every element set to ``fill_value``."""
     value = fill_value.item() if isinstance(fill_value, Tensor) else fill_value
@@ -81,19 +82,19 @@ def sizes_of(sizes: tuple[Any, ...], options: dict[str, Any]) -> Shape:
     return integers(options.pop("size", sizes))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def zeros(*size: Any, **options: Any) -> Tensor:
     """Return a tensor of zeros."""
     return _filled(sizes_of(size, options), 0, None, options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def ones(*size: Any, **options: Any) -> Tensor:
     """Return a tensor of ones."""
     return _filled(sizes_of(size, options), 1, None, options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def empty(*size: Any, memory_format: formats.memory_format | None = None, **options: Any) -> Tensor:
     """Return a tensor whose contents are not specified."""
     result = zeros(*size, **options)
@@ -103,7 +104,7 @@ def empty(*size: Any, memory_format: formats.memory_format | None = None, **opti
     return result
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Any) -> Tensor:
     """Return a tensor with the given strides, whose contents are not specified."""
     shape, strides = integers(size), integers(stride)
@@ -114,7 +115,7 @@ def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Any) ->
     return result
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def empty_permuted(size: Sequence[int], physical_layout: Sequence[int], **options: Any) -> Tensor:
     """Like ``empty``, with the dims lying in memory in the given order, outermost first."""
     shape, order = integers(size), integers(physical_layout)
@@ -124,13 +125,13 @@ def empty_permuted(size: Sequence[int], physical_layout: Sequence[int], **option
     return empty_strided(shape, [steps[at] for at in shapes.inverse(order)], **options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def scalar_tensor(s: Number, **options: Any) -> Tensor:
     """Return a 0-d tensor, of the default dtype whatever the type of the number."""
     return _filled((), elementwise.as_number("scalar_tensor", s), None, options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.like)
 def full_like(
     input: Tensor,
     fill_value: Number,
@@ -145,13 +146,13 @@ def full_like(
     return result
 
 
-@op(forms=FUNCTION, aliases=["empty_like"])
+@op(forms=FUNCTION, aliases=["empty_like"], names=rules.like)
 def zeros_like(input: Tensor, **options: Any) -> Tensor:
     """Return zeros like ``input``."""
     return full_like(input, 0, **options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.like)
 def ones_like(input: Tensor, **options: Any) -> Tensor:
     """Return ones like ``input``."""
     return full_like(input, 1, **options)
@@ -163,7 +164,7 @@ def _add_new(name: str, factory: Callable[..., Tensor]) -> None:
 
     new.__name__ = f"new_{name}"
     new.__doc__ = f"Like ``{name}``, with this tensor's dtype and device unless others are given."
-    op(forms=METHOD)(new)
+    op(forms=METHOD, names=rules.new)(new)
 
 
 @formula(factory_rule, takes_shape=True)
@@ -180,7 +181,7 @@ def _check_steps(name: str, start: float, end: float, step: float) -> None:
         raise RuntimeError(f"{name}: step {step} does not lead from {start} to {end}")
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def arange(start: Any = None, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
     """Return the numbers from ``start`` up to, but not including, ``end``."""
     if start is None or end is None:
@@ -206,7 +207,7 @@ def _arange_length(start: Any, end: Any, step: Any, in_integers: bool) -> int:
     return -((int(start) - int(end)) // int(step))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def range__(start: Any, end: Any, step: Any = 1, **options: Any) -> Tensor:
     """Like ``arange``, but ``end`` is included, and the dtype is the default one."""
     start, end, step = _numbers("range", start, end, step)
@@ -231,7 +232,7 @@ def _linspace(start: Array, end: Array, last: Array, *, shape: Shape) -> Array:
     return prims.where(at + at < last, start + step * at, end - step * (last - at))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     """Return ``steps`` evenly spaced numbers from ``start`` to ``end``."""
     start, end = _numbers("linspace", start, end)
@@ -249,7 +250,7 @@ def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     return build(make, dtypes.of_number(complex if is_complex else float), **options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
     """Return ``base`` to the power of each of ``linspace(start, end, steps)``."""
     start, end, base = _numbers("logspace", start, end, base)
@@ -271,7 +272,7 @@ def _eye(offset: Array, *, shape: Shape) -> Array:
     return prims.iota(offset, shape, 0) + offset == prims.iota(offset, shape, 1)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
     """Return a matrix with ones on its diagonal and zeros elsewhere."""
     shape = integers((n, n if m is None else m))
@@ -281,7 +282,7 @@ def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
     )
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.copied)
 def tensor(data: Any, **options: Any) -> Tensor:
     """Return a copy of a number, nested sequences, an array or a tensor."""
     if isinstance(data, Tensor):
@@ -295,7 +296,7 @@ def tensor(data: Any, **options: Any) -> Tensor:
     return build(lambda _, device: host.adopt(array, device), **options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def from_numpy(array: np.ndarray) -> Tensor:
     """Return a tensor that shares the memory of ``array``."""
     if not isinstance(array, np.ndarray):
@@ -303,7 +304,7 @@ def from_numpy(array: np.ndarray) -> Tensor:
     return host.share(array)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.copied)
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """Return ``data`` as a tensor, sharing its memory and history where that is possible."""
     device = devices.chosen_default() if device is None else device

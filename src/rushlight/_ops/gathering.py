@@ -11,6 +11,7 @@ from rushlight._core import dtypes, formats, prims, shapes
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array, Axes
 from rushlight._core.shapes import Shape, wrap_dim, wrap_dims
+from rushlight._names import index_rules, rules
 from rushlight._ops import checks, elementwise, factories
 from rushlight._ops.table import WIDEST, op
 from rushlight._tensor.formulas import Signature, formula
@@ -114,7 +115,7 @@ def _elementwise_index(name: str, input: Tensor, dim: int, index: Tensor) -> tup
     return index, _all_but(dim, input.ndim)
 
 
-@op()
+@op(names=index_rules.gather)
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """For each element of ``index``, pick the input's element at that position along ``dim``."""
     if sparse_grad:
@@ -145,7 +146,7 @@ def scatter_along(name: str, input: Tensor, dim: int, index: Tensor, src: Any, p
     return result if input.ndim else standalone(result.squeeze(0))
 
 
-@op(inplace=True)
+@op(inplace=True, names=index_rules.scatter)
 def scatter(
     input: Tensor,
     dim: int,
@@ -165,7 +166,7 @@ def scatter(
     return scatter_along("scatter", input, dim, index, src, _accumulate if reduce else _overwrite)
 
 
-@op(inplace=True)
+@op(inplace=True, names=index_rules.scatter)
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Like ``scatter``, but adds, so that repeated positions accumulate."""
     return scatter_along("scatter_add", input, dim, index, src, _accumulate)
@@ -184,7 +185,7 @@ def _slice_index(
     return places, _all_but(dim, len(shape)), (*shape[:dim], count, *shape[dim + 1 :])
 
 
-@op()
+@op(names=index_rules.index_select)
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """Return the slices along ``dim`` that ``index`` names."""
     dim, source = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
@@ -208,7 +209,7 @@ def put_slices(name: str, input: Tensor, dim: int, index: Tensor, source: Any, p
     return result if input.ndim else standalone(result.view(()))
 
 
-@op(inplace=True)
+@op(inplace=True, names=index_rules.scatter_slices)
 def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Any = None
 ) -> Tensor:
@@ -218,7 +219,7 @@ def index_add(
     return put_slices("index_add", input, dim, index, source, _accumulate)
 
 
-@op(inplace=True, autocast=WIDEST)
+@op(inplace=True, autocast=WIDEST, names=index_rules.scatter_slices)
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """Replace the slices along ``dim`` that ``index`` names by those of ``source``."""
     if source.ndim == input.ndim > 0 and source.size(dim) != index.numel():
@@ -226,7 +227,7 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
     return put_slices("index_copy", input, dim, index, source, _overwrite)
 
 
-@op(inplace=True)
+@op(inplace=True, names=rules.keep)
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -> Tensor:
     """Set the slices along ``dim`` that ``index`` names to ``value``."""
     dim, target = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
@@ -238,7 +239,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
     return input.clone().masked_fill_(mask.view(aligned), value)
 
 
-@op()
+@op(names=rules.keep)
 def flip(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """Reverse the order of elements along the given dims."""
     chosen = wrap_dims(order if dims is None else dims, input.ndim)

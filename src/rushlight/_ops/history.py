@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rushlight._ops.table import attribute, functions, method
 from rushlight._tensor import backward as engine
-from rushlight._tensor import tape
+from rushlight._tensor import naming, tape
 from rushlight._tensor.tape import Edge, GradFn
 from rushlight._tensor.tensor import Tensor, VersionCounter, on_storage, requires_grad
 
@@ -63,7 +63,7 @@ def _set_requires_grad(self: Tensor, value: bool) -> None:
 def _data(self: Tensor) -> Tensor:
     alias = on_storage(self._storage, self._layout)
     alias._counter = VersionCounter()
-    return alias
+    return naming.set_names(alias, self._names) if self._names else alias
 
 
 def _set_data(self: Tensor, source: Tensor) -> None:
@@ -75,7 +75,9 @@ def _set_data(self: Tensor, source: Tensor) -> None:
         counter = VersionCounter()
         counter.version = self._version
         self._counter, self._base = counter, None
+    names = source._names or (self._names if self._names and self.shape == source.shape else None)
     self._storage, self._layout = source._storage, source._layout
+    naming.set_names(self, names)
 
 
 setattr(Tensor, "requires_grad", property(requires_grad, _set_requires_grad))  # noqa: B010
@@ -247,10 +249,11 @@ def backward(
         # The pass itself has filled the grads of leaves, and those that are retained.
         if grad is None or not isinstance(tensor, Tensor) or tensor.is_leaf or tensor.retains_grad:
             continue
-        if create_graph:
-            tape.accumulate(tensor, grad)
-        else:
-            tape.without_grad(tape.accumulate, tensor, grad)
+        with naming.ignored():
+            if create_graph:
+                tape.accumulate(tensor, grad)
+            else:
+                tape.without_grad(tape.accumulate, tensor, grad)
 
 
 def grad(
@@ -289,7 +292,9 @@ def grad(
         found = one_pass(grad_outputs, keep)
     if materialize_grads:
         found = [
-            x.new_zeros(x.shape, requires_grad=create_graph) if each is None else each
+            x.new_zeros(x.shape, requires_grad=create_graph, names=x._names)
+            if each is None
+            else each
             for x, each in zip(chosen, found)
         ]
     if not allow_unused and any(each is None for each in found):

@@ -12,7 +12,9 @@ import numpy as np
 from rushlight._core import dtypes, shapes
 from rushlight._core.prims import Axes
 from rushlight._core.shapes import Shape
-from rushlight._ops import checks, counting, factories, gathering, slicing
+from rushlight._names import index_rules, rules
+from rushlight._names.index_rules import dims_consumed
+from rushlight._ops import checks, counting, factories, gathering, named, slicing
 from rushlight._ops.table import FUNCTION, METHOD, method, op
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
@@ -65,7 +67,7 @@ def _index_item(item: Any) -> Tensor | int:
 
 def _split_off_tensors(input: Tensor, items: list[Any]) -> tuple[Tensor, list[Tensor | None]]:
     """Apply the basic part of a key. Return that view, and what is left to index it with."""
-    unmentioned = input.ndim - sum(map(_dims_consumed, items))
+    unmentioned = input.ndim - sum(map(dims_consumed, items))
     basic: list[Any] = []
     indices: list[Tensor | None] = []
     for item in items:
@@ -77,19 +79,13 @@ def _split_off_tensors(input: Tensor, items: list[Any]) -> tuple[Tensor, list[Te
             basic.append(item)
             indices += [] if isinstance(item, int) else [None]
         elif item.ndim:
-            basic += [_WHOLE] * _dims_consumed(item)
+            basic += [_WHOLE] * dims_consumed(item)
             indices.append(item)
         else:  # A lone bool adds a dim, and then masks it.
             basic.append(None)
             indices.append(item.view(1))
     trivial = len(basic) <= input.ndim and all(item == _WHOLE for item in basic)
     return input if trivial else slicing.basic_index(input, tuple(basic)), indices
-
-
-def _dims_consumed(item: Any) -> int:
-    if isinstance(item, Tensor) and item.dtype in _MASKS:
-        return item.ndim
-    return item is not None and item is not ...
 
 
 def _without_masks(input: Tensor, indices: Indices) -> list[Tensor | None]:
@@ -154,10 +150,19 @@ def _select(input: Tensor, given: Indices) -> _Selection:
 def __getitem__(self: Tensor, key: Any) -> Tensor:
     if type(key) is int:
         return slicing.basic_index(self, (key,))
-    items, advanced = _parse(key)
-    if not advanced:
-        return slicing.basic_index(self, tuple(items))
-    source, indices = _split_off_tensors(self, items)
+    items, advanced = _parse_by_name(self, key) if isinstance(key, dict) else _parse(key)
+    return _index(self, items) if advanced else slicing.basic_index(self, tuple(items))
+
+
+def _parse_by_name(input: Tensor, key: dict[str, Any]) -> tuple[list[Any], bool]:
+    items, advanced = _parse(tuple(key.values()))
+    with named.explaining("index", input):
+        return index_rules.by_position(dict(zip(key, items)), input.names, _WHOLE), advanced
+
+
+@op(names=lambda use: index_rules.indexed(use.names, use["items"]))
+def _index(input: Tensor, items: list[Any]) -> Tensor:
+    source, indices = _split_off_tensors(input, items)
     chosen = _select(source, indices)
     return gathering.take_at(source, chosen.indices, chosen.axes, chosen.shape)
 
@@ -171,18 +176,25 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
     elif self.dtype is dtypes.float16 and not isinstance(value, Tensor):
         # Here alone, as in ``scores[mask] = -1e9``, a number may overflow to infinity.
         value = self.new_full((), value, dtype=dtypes.float32).half()
-    items, advanced = _parse(key)
+    items, advanced = _parse_by_name(self, key) if isinstance(key, dict) else _parse(key)
+    _assign(self, items, value, advanced)
+
+
+@op(names=index_rules.assign)
+def _assign(input: Tensor, items: list[Any], value: Any, advanced: bool) -> None:
     if advanced:
-        target, indices = _split_off_tensors(self, items)
-        target.index_put_(indices, value if isinstance(value, Tensor) else self.new_full((), value))
+        target, indices = _split_off_tensors(input, items)
+        target.index_put_(
+            indices, value if isinstance(value, Tensor) else input.new_full((), value)
+        )
         return
-    target = slicing.basic_index(self, tuple(items))
-    if target._layout.same_elements(self._layout):
-        target = self  # Autograd treats a write to the whole differently from one to a view.
+    target = slicing.basic_index(input, tuple(items))
+    if target._layout.same_elements(input._layout):
+        target = input  # Autograd treats a write to the whole differently from one to a view.
     if isinstance(value, Tensor):
         target.copy_(_without_leading_ones(value, target.ndim))
     elif target._layout.repeats:
-        target.copy_(self.new_full((), value))  # Refused, although fill_ would not be.
+        target.copy_(input.new_full((), value))  # Refused, although fill_ would not be.
     else:
         target.fill_(value)
 
@@ -199,7 +211,7 @@ def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
     )
 
 
-@op(inplace=FUNCTION | METHOD)
+@op(inplace=FUNCTION | METHOD, names=index_rules.index_put)
 def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     """Return ``input`` after ``input[indices] = values``, or ``+=`` with repeats accumulating."""
     if not isinstance(indices, (tuple, list)) or not all(
@@ -228,7 +240,7 @@ def _nonzero(input: Tensor) -> Tensor:
     return host.adopt(np.argwhere(counting.contents("nonzero", input)).copy())
 
 
-@op()
+@op(names=rules.nameless)
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """Return the positions of the elements that are not zero: as rows, or as one tensor per dim."""
     if not as_tuple:
@@ -236,7 +248,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     return _nonzero(input if input.ndim else input.view(1)).unbind(1)
 
 
-@op()
+@op(names=rules.unify_and_drop)
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """Return, as a vector, the elements where ``mask`` holds."""
     if mask.dtype is not dtypes.bool_:
@@ -245,7 +257,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     return input.expand(shape)[mask.expand(shape)]
 
 
-@op()
+@op(names=rules.nameless)
 def argwhere(input: Tensor) -> Tensor:
     """Return a row of coordinates for each element that is not zero."""
     return _nonzero(input)

@@ -14,6 +14,7 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._names import rules
 from rushlight._ops import elementwise, factories, generators
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, op
 from rushlight._tensor import writes
@@ -76,7 +77,7 @@ def _native_dropout(input: Tensor, p: float, key: tuple[int, ...]) -> Tensor:
     return _dropout(input, 1 / (1 - p) if p < 1 else 0.0, _highest_hash(1 - p), *key)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION, names=rules.keep)
 def dropout(
     input: Tensor,
     p: float = 0.5,
@@ -143,13 +144,13 @@ def _flips_like(input: Tensor, p: Tensor | float, generator: Any) -> Tensor:
     return _coin_flips(*numbers, shape=shape, dtype=dtype, device=input.device, via=dtypes.int32)
 
 
-@op(grads={"input": lambda grad: grad.new_zeros(grad.shape)})
+@op(grads={"input": lambda grad: grad.new_zeros(grad.shape)}, names=rules.keep)
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Any = None) -> Tensor:
     """Return ones with the probabilities in ``input``, or with probability ``p``, else zeros."""
     return _flips_like(input, input if p is None else p, generator)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def bernoulli_(input: Tensor, p: Tensor | float = 0.5, *, generator: Any = None) -> Tensor:
     """Set each element to one with probability ``p``, and else to zero."""
     writes.assign(input, _flips_like(input, p, generator))

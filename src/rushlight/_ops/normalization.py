@@ -12,6 +12,7 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dim
+from rushlight._names import rules
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, LOWER, functionals, op
 from rushlight._tensor.formulas import Signature, formula
@@ -47,7 +48,7 @@ def _softmax_grad(grad: Tensor, result: Tensor, dim: int) -> Tensor:
     return result * (grad - (grad * result).sum(dim, True))
 
 
-@op(grads={"input": _softmax_grad})
+@op(grads={"input": _softmax_grad}, names=rules.keep)
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """Return ``exp(input)`` scaled to sum to one along ``dim``."""
     return _softmax(input, dim=operator.index(dim), dtype=dtypes.parse(dtype, input._layout.dtype))
@@ -56,7 +57,8 @@ def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
 @op(
     grads={
         "input": lambda grad, result, dim: grad - _wide(result).exp() * _wide(grad).sum(dim, True)
-    }
+    },
+    names=rules.keep,
 )
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """Return the logarithm of ``softmax``, without forming it."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._ops.table import FUNCTION, method, op
-from rushlight._tensor import tape
+from rushlight._tensor import naming, tape
 from rushlight._tensor.tensor import Tensor, requires_grad
 
 
@@ -141,7 +141,7 @@ def _notes(tensor: Tensor) -> list[str]:
     implied = (bool, int, float, complex) if shows_elements else (float,)
     if layout.dtype not in map(dtypes.of_number, implied):
         notes.append(f"dtype={layout.dtype}")
-    return notes + _history(tensor)
+    return notes + _history(tensor) + [f"names={tensor._names}"] * tensor.has_names()
 
 
 def _history(tensor: Tensor) -> list[str]:
@@ -155,6 +155,7 @@ def _history(tensor: Tensor) -> list[str]:
 
 
 @method
+@naming.ignored()
 def __repr__(self: Tensor) -> str:
     text = "tensor(" if type(self) is Tensor else f"{type(self).__name__}("
     indent = len(text)

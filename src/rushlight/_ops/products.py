@@ -7,8 +7,10 @@ from typing import Any
 
 from rushlight._core import dtypes, prims, shapes
 from rushlight._core.layout import Layout
+from rushlight._core.names import unified
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._names import rules
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTIONAL, LOWER, op
 from rushlight._tensor.formulas import Signature, formula
@@ -83,7 +85,12 @@ def _matmul_by_other(grad: Tensor, input: Tensor, other_shape: Shape) -> Tensor:
     return (input.unsqueeze(1) if input.ndim == 1 else input.mT) @ grad
 
 
-@op(grads={"input": _matmul_by_input, "other": _matmul_by_other}, operator="matmul", autocast=LOWER)
+@op(
+    grads={"input": _matmul_by_input, "other": _matmul_by_other},
+    operator="matmul",
+    autocast=LOWER,
+    names=rules.contract,
+)
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """Multiply matrices or vectors; leading dims broadcast."""
     return _matmul(input, other)
@@ -117,7 +124,13 @@ def _affine(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return _linear(input, weight, bias)
 
 
-@op(forms=FUNCTIONAL, autocast=LOWER)
+@op(
+    forms=FUNCTIONAL,
+    autocast=LOWER,
+    names=lambda use: unified(
+        rules.contracted(use.of("input"), use.of("weight")[::-1]), use.of("bias")
+    ),
+)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return ``input @ weight.T + bias``."""
     shape = weight._layout.shape
@@ -135,14 +148,14 @@ def _check_ranks(name: str, left: Tensor, right: Tensor, ranks: tuple[int, int])
         )
 
 
-@op(autocast=LOWER)
+@op(autocast=LOWER, names=rules.contract)
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """Multiply two matrices."""
     _check_ranks("mm", input, mat2, (2, 2))
     return matmul(input, mat2)
 
 
-@op(autocast=LOWER)
+@op(autocast=LOWER, names=rules.contract)
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """Multiply two equally long batches of matrices."""
     _check_ranks("bmm", input, mat2, (3, 3))
@@ -151,21 +164,21 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     return matmul(input, mat2)
 
 
-@op()
+@op(names=rules.contract)
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """Multiply a matrix by a vector."""
     _check_ranks("mv", input, vec, (2, 1))
     return matmul(input, vec)
 
 
-@op()
+@op(names=rules.contract)
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """Return the inner product of two vectors."""
     _check_ranks("dot", input, tensor, (1, 1))
     return matmul(input, tensor)
 
 
-@op(aliases=["ger"])
+@op(aliases=["ger"], names=rules.pattern("r c", input="r", vec2="c"))
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """Return the matrix of products of each element of one vector with each of another."""
     _check_ranks("outer", input, vec2, (1, 1))
@@ -190,7 +203,7 @@ def _weighted(term: Tensor, weight: Number) -> Tensor:
     return term if weight == 1 else term * weight
 
 
-@op(inplace=True, autocast=LOWER)
+@op(inplace=True, autocast=LOWER, names=rules.contract_and_add)
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -198,7 +211,7 @@ def addmm(
     return add_to_product("addmm", input, mm(mat1, mat2), beta, alpha)
 
 
-@op(inplace=True, autocast=LOWER)
+@op(inplace=True, autocast=LOWER, names=rules.contract_and_add)
 def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:

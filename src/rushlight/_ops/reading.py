@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes, formats
+from rushlight._names import rules
 from rushlight._ops.table import FUNCTION, attribute, method, op
 from rushlight._tensor import tape
 from rushlight._tensor.storage import EXPORTED, PINNED
@@ -19,25 +20,25 @@ from rushlight._tensor.tensor import Tensor, requires_grad
 _BORROWERS = ("safetensors.torch", "huggingface_hub.serialization._torch")
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.nameless)
 def is_tensor(obj: object) -> bool:
     """Return whether ``obj`` is a tensor."""
     return isinstance(obj, Tensor)
 
 
-@op(aliases=["nelement"])
+@op(aliases=["nelement"], names=rules.nameless)
 def numel(input: Tensor) -> int:
     """Return the number of elements."""
     return input._layout.numel
 
 
-@op()
+@op(names=rules.nameless)
 def is_floating_point(input: Tensor) -> bool:
     """Return whether the dtype is a real floating type."""
     return input._layout.dtype.is_floating_point
 
 
-@op()
+@op(names=rules.nameless)
 def is_complex(input: Tensor) -> bool:
     """Return whether the dtype is complex."""
     return input._layout.dtype.is_complex
@@ -71,7 +72,7 @@ for _name in ("mps", "xpu", "xla", "mtia", "mkldnn", "nested", "quantized", "spa
     setattr(Tensor, f"is_{_name}", property(lambda self: False))
 
 
-@op()
+@op(names=rules.nameless)
 def get_device(input: Tensor) -> int:
     """Return the index of the tensor's accelerator, which is -1 as it is on none."""
     return -1

@@ -12,6 +12,7 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dims
+from rushlight._names import rules
 from rushlight._ops import elementwise
 from rushlight._ops.table import FLOAT32, METHOD, namespaces, op
 from rushlight._tensor.formulas import Recorder, Signature, formula
@@ -96,7 +97,7 @@ def _sum(x: Array, *, dims: Shape) -> Array:
     return prims.total(x, dims)
 
 
-@op(grads={"input": _spread})
+@op(grads={"input": _spread}, names=rules.remove)
 def sum__(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """Add up elements. Integers and bools are summed as int64."""
     return _sum(input, dim, keepdim, accumulating_dtype(input, dtype))
@@ -126,7 +127,8 @@ def _mean(x: Array, *, dims: Shape) -> Array:
         "input": lambda grad, input_shape, dim: _spread(
             grad / _count(input_shape, dim), input_shape, dim
         )
-    }
+    },
+    names=rules.remove,
 )
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """Return the average."""
@@ -158,7 +160,7 @@ def _running_products(rows: Tensor) -> Tensor:
     return shifted.cumprod(-1)
 
 
-@op(grads={"input": _prod_grad}, autocast=FLOAT32)
+@op(grads={"input": _prod_grad}, autocast=FLOAT32, names=rules.remove)
 def prod(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
@@ -182,19 +184,19 @@ def _test(reduce: Any, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     return result.to(dtypes.uint8) if input.dtype is dtypes.uint8 else result
 
 
-@op(grads={})
+@op(grads={}, names=rules.remove)
 def any__(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return whether some element is not zero."""
     return _test(_any, input, dim, keepdim)
 
 
-@op(grads={})
+@op(grads={}, names=rules.remove)
 def all__(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return whether no element is zero."""
     return _test(_all, input, dim, keepdim)
 
 
-@op()
+@op(names=rules.remove)
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """Count the elements that are not zero."""
     return sum__(input != 0, dim)
@@ -220,7 +222,7 @@ def _variance(input: Tensor, dim: Dims, keepdim: bool, freedom: float) -> Tensor
     return _var(input, dim, keepdim, inexact_dtype("var", input), freedom)
 
 
-@op()
+@op(names=rules.remove)
 def var(
     input: Tensor,
     dim: Any = None,
@@ -248,7 +250,7 @@ def _root(input: Array) -> Array:
     return prims.sqrt(input)
 
 
-@op()
+@op(names=rules.same_as(var))
 def std(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """Return the standard deviation. The arguments are those of ``var``."""
     wide = input.to(dtypes.widened(input.dtype))
@@ -268,7 +270,7 @@ def _logsumexp_grad(grad: Tensor, input: Tensor, result: Tensor, dim: Any) -> Te
     return with_dims(grad, input.shape, dim) * (input - with_dims(result, input.shape, dim)).exp()
 
 
-@op(grads={"input": _logsumexp_grad})
+@op(grads={"input": _logsumexp_grad}, names=rules.remove)
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """Return ``log(sum(exp(input)))`` without overflow."""
     exact = input.dtype._kind < dtypes.FLOAT
@@ -290,7 +292,7 @@ def _euclidean(input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     return _length(input, dim, keepdim, input._layout.dtype)
 
 
-@op()
+@op(names=rules.remove)
 def norm(
     input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: Any = None
 ) -> Tensor:

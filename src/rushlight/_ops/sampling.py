@@ -12,6 +12,7 @@ import numpy as np
 from rushlight._core import devices, dtypes, errors, formats, prims, shapes
 from rushlight._core.layout import Layout, packed
 from rushlight._core.prims import Array
+from rushlight._names import rules
 from rushlight._ops import distributions, elementwise, factories, generators, sorting
 from rushlight._ops.generators import Generator
 from rushlight._ops.table import FUNCTION, METHOD, op
@@ -164,13 +165,13 @@ def _overwrite(sample: Sampler, input: Tensor, generator: Any, *parameters: Any)
     return input
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def rand(*size: Any, **options: Any) -> Tensor:
     """Return samples that are uniform on [0, 1)."""
     return _new(_uniform, factories.sizes_of(size, options), **options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.like)
 def rand_like(input: Tensor, **options: Any) -> Tensor:
     """Like ``rand``, for a tensor like ``input``."""
     return _new_like(_uniform, input, **options)
@@ -191,13 +192,13 @@ def _from(name: str, positional: Any, keywords: dict[str, Any]) -> Any:
     return keywords.get("from", positional)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def randn(*size: Any, **options: Any) -> Tensor:
     """Return samples of the standard normal distribution."""
     return _new(_normal, factories.sizes_of(size, options), **options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.like)
 def randn_like(input: Tensor, **options: Any) -> Tensor:
     """Like ``randn``, for a tensor like ``input``."""
     return _new_like(_normal, input, **options)
@@ -209,7 +210,7 @@ def normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Any = 
     return _overwrite(_normal, input, generator, mean, std)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.unify)
 def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) -> Tensor:
     """Return normal samples: one for each mean or deviation, or ``size`` if both are numbers."""
     if size is not None:
@@ -274,7 +275,7 @@ def _bounds(name: str, given: tuple[Any, ...], options: dict[str, Any]) -> tuple
     return (0, ends[0]) if len(ends) == 1 else (ends[0], ends[1])
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def randint(*args: Any, **options: Any) -> Tensor:
     """``randint([low,] high, size)``: return integers that are uniform on [low, high)."""
     if "size" not in options:
@@ -285,7 +286,7 @@ def randint(*args: Any, **options: Any) -> Tensor:
     return _new(_integers, shape, *ends, fallback=dtypes.int64, **options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.like)
 def randint_like(input: Tensor, *args: Any, **options: Any) -> Tensor:
     """``randint_like(input, [low,] high)``: like ``randint``, for a tensor like ``input``."""
     ends = _bounds("randint_like", args, options)
@@ -305,7 +306,7 @@ def random_(input: Tensor, *ends: int | None, generator: Any = None, **keywords:
     return _overwrite(_integers, input, generator, low, high)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def randperm(n: int, **options: Any) -> Tensor:
     """Return the integers below ``n`` in a random order."""
     return _new(_permutation, (operator.index(n),), fallback=dtypes.int64, **options)

@@ -10,6 +10,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import wrap_dim
+from rushlight._names import rules
 from rushlight._ops import elementwise, gathering, reductions
 from rushlight._ops.results import Result, result_type
 from rushlight._ops.table import op
@@ -36,7 +37,7 @@ def _sum_from_end(grad: Tensor, dim: int) -> Tensor:
     return cumsum(grad.flip(dim), dim).flip(dim)
 
 
-@op(grads={"input": _sum_from_end}, inplace=True)
+@op(grads={"input": _sum_from_end}, inplace=True, names=rules.keep)
 def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """Return the running sum along ``dim``. Integers and bools are summed as int64."""
     dtype = reductions.accumulating_dtype(input, dtype)
@@ -63,7 +64,7 @@ def _cumprod_grad(grad: Tensor, input: Tensor, dim: int) -> Tensor:
     return (before * tail).movedim(-1, dim)
 
 
-@op(grads={"input": _cumprod_grad}, inplace=True)
+@op(grads={"input": _cumprod_grad}, inplace=True, names=rules.keep)
 def cumprod(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """Return the running product along ``dim``. Integers and bools are multiplied as int64."""
     dtype = reductions.accumulating_dtype(input, dtype)
@@ -94,13 +95,13 @@ def _running_extreme(kind: type[Result], input: Tensor, dim: int, combine: str) 
 _CUMMAX, _CUMMIN = result_type("cummax"), result_type("cummin")
 
 
-@op()
+@op(names=rules.keep)
 def cummax(input: Tensor, dim: int) -> Result:
     """Return the largest element so far along ``dim``, and where it is."""
     return _running_extreme(_CUMMAX, input, dim, "maximum")
 
 
-@op()
+@op(names=rules.keep)
 def cummin(input: Tensor, dim: int) -> Result:
     """Return the smallest element so far along ``dim``, and where it is."""
     return _running_extreme(_CUMMIN, input, dim, "minimum")
@@ -127,7 +128,7 @@ def _logcumsumexp_grad(grad: Tensor, input: Tensor, result: Tensor, dim: int) ->
     return part(grad) - part(-grad)
 
 
-@op(grads={"input": _logcumsumexp_grad})
+@op(grads={"input": _logcumsumexp_grad}, names=rules.keep)
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """Return the logarithm of the running sum of exponentials, without overflow."""
     return _logcumsumexp(input, dim=wrap_dim(dim, input.ndim))

@@ -9,9 +9,10 @@ from rushlight._core import dtypes
 from rushlight._core.layout import Layout
 from rushlight._core.memo import memoized
 from rushlight._core.shapes import Shape, integers, wrap_dim, wrap_dims
+from rushlight._names import index_rules, rules, shape_rules
 from rushlight._ops.copies import cat
 from rushlight._ops.table import op
-from rushlight._tensor import tape
+from rushlight._tensor import naming, tape
 from rushlight._tensor.tape import view_of
 from rushlight._tensor.tensor import Tensor
 
@@ -32,7 +33,11 @@ def _index_grad(grad: Tensor, input_shape: Shape, key: BasicIndex) -> Tensor:
     return _placed(grad, input_shape, lambda whole: _index(whole, key))
 
 
-@op(grads={"input": _index_grad}, history="Slice")
+@op(
+    grads={"input": _index_grad},
+    history="Slice",
+    names=lambda use: index_rules.indexed(use.names, use["key"]),
+)
 def _index(input: Tensor, key: BasicIndex) -> Tensor:
     return view_of(input, _index_layout(input._layout, key))
 
@@ -80,14 +85,14 @@ def _existing_dim(name: str, input: Tensor, dim: int, error: type[Exception] = R
     return wrap_dim(dim, input._layout.rank)
 
 
-@op()
+@op(names=rules.remove)
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """Return one slice along ``dim``, without that dim."""
     dim = _existing_dim("select", input, dim, IndexError)
     return _index(input, (_WHOLE,) * dim + (operator.index(index),))
 
 
-@op()
+@op(names=rules.keep)
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """Return ``length`` slices along ``dim``, from ``start``."""
     dim = _existing_dim("narrow", input, dim)
@@ -126,7 +131,7 @@ def _split_layouts(layout: Layout, lengths: Shape, dim: int) -> list[Layout]:
     return parts
 
 
-@op()
+@op(names=rules.keep)
 def split(
     input: Tensor, split_size_or_sections: Any = None, dim: int = 0, *, split_size: Any = None
 ) -> tuple[Tensor, ...]:
@@ -143,13 +148,13 @@ def split(
     return _split(input, (length,) * whole + (rest,) * (rest > 0 or not whole), dim)
 
 
-@op()
+@op(names=rules.keep)
 def split_with_sizes(input: Tensor, split_sizes: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Cut along ``dim`` into parts of the given lengths."""
     return _split(input, integers(split_sizes), _existing_dim("split_with_sizes", input, dim))
 
 
-@op()
+@op(names=rules.keep)
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Cut along ``dim`` into at most ``chunks`` parts of equal length, but for the last."""
     dim = _existing_dim("chunk", input, dim)
@@ -159,7 +164,10 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return split(input, -(-size // chunks) if size else (0,) * chunks, dim)
 
 
-@op(grads={"input": lambda grad, dim: cat([each.unsqueeze(dim) for each in grad], dim)})
+@op(
+    grads={"input": lambda grad, dim: cat([each.unsqueeze(dim) for each in grad], dim)},
+    names=rules.remove,
+)
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Return every slice along ``dim``, without that dim."""
     dim = _existing_dim("unbind", input, dim, IndexError)
@@ -172,9 +180,12 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
         "input": lambda grad, input_shape, offset, dim1, dim2: _placed(
             grad, input_shape, lambda x: x.diagonal(offset, dim1, dim2)
         )
-    }
+    },
+    names=shape_rules.diagonal,
 )
-def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+def diagonal(
+    input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, *, outdim: str | None = None
+) -> Tensor:
     """Return a diagonal of two dims as a new last dim; positive offsets lie above the main one."""
     layout, offset = input._layout, operator.index(offset)
     rows, columns = wrap_dims((dim1, dim2), layout.rank)
@@ -183,4 +194,5 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     shift = down * layout.strides[rows] + right * layout.strides[columns] if length else 0
     rest = layout.permute([dim for dim in range(layout.rank) if dim not in (rows, columns)])
     step = layout.strides[rows] + layout.strides[columns]
-    return view_of(input, rest.restride((*rest.shape, length), (*rest.strides, step), shift))
+    result = view_of(input, rest.restride((*rest.shape, length), (*rest.strides, step), shift))
+    return result if outdim is None else naming.name_dims(result, -1, outdim)

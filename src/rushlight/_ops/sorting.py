@@ -15,6 +15,7 @@ from rushlight._core import dtypes
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import wrap_dim
+from rushlight._names import rules
 from rushlight._ops import elementwise, gathering
 from rushlight._ops.results import TYPES, Result, result_type
 from rushlight._ops.table import op
@@ -88,7 +89,7 @@ def _picked(name: str, input: Tensor, dim: int, indices: Tensor) -> Result:
     return TYPES[name]((gathering.take_at(input, [indices], axes, tuple(indices.shape)), indices))
 
 
-@op(grads={})
+@op(grads={}, names=rules.keep)
 def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None
 ) -> Tensor:
@@ -99,7 +100,7 @@ def argsort(
     return _sort(input, dim=dim, count=size, descending=bool(descending))
 
 
-@op()
+@op(names=rules.keep)
 def sort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = None
 ) -> Result:
@@ -107,13 +108,13 @@ def sort(
     return _picked("sort", input, wrap_dim(dim, input.ndim), argsort(input, dim, descending))
 
 
-@op()
+@op(names=rules.keep)
 def msort(input: Tensor) -> Tensor:
     """Return the elements in order along the first dim."""
     return sort(input, 0).values
 
 
-@op()
+@op(names=rules.keep)
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Result:
     """Return the ``k`` largest or smallest elements along ``dim``, in order, and where they are."""
     (dim, size), k = _dim_and_size("topk", input, dim), operator.index(k)
@@ -144,7 +145,7 @@ def _dim_with_elements(name: str, input: Tensor, dim: int) -> tuple[int, int]:
     return dim, size
 
 
-@op()
+@op(names=rules.remove)
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Result:
     """Return the ``k``-th smallest element along ``dim``, counting from 1, and where it is."""
     dim, size = _dim_with_elements("kthvalue", input, dim)
@@ -165,7 +166,7 @@ def _median(input: Tensor, along_dim: Any) -> Tensor:
     return along_dim(input.reshape(-1), 0).values
 
 
-@op()
+@op(names=rules.remove)
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """Return the middle element, the lower of two, or NaN if there is one; with ``dim``, where."""
     if dim is None:
@@ -176,7 +177,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return _one_of("median", input, dim, first_nan.where(has_nan, middle), keepdim)
 
 
-@op()
+@op(names=rules.remove)
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """Like ``median``, with NaNs left out unless there is nothing else."""
     if dim is None:
@@ -198,7 +199,7 @@ def _mode(x: Array, *, dim: int, count: int, descending: bool) -> Array:
     return np.take_along_axis(order, ends, -1).swapaxes(dim, -1)
 
 
-@op()
+@op(names=rules.remove)
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Result:
     """Return the smallest of the most frequent elements along ``dim``, and where it last occurs."""
     dim, size = _dim_and_size("mode", input, dim)

@@ -9,6 +9,7 @@ from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.shapes import integers, wrap_dim
+from rushlight._names import rules
 from rushlight._ops import slicing
 from rushlight._ops.table import op
 from rushlight._tensor.tensor import Tensor
@@ -37,7 +38,7 @@ def _one_given(name: str, *spellings: Any) -> Any:
     return given[0].tolist()
 
 
-@op()
+@op(names=rules.keep)
 def tensor_split(
     input: Tensor,
     tensor_indices_or_sections: Any = None,
@@ -85,19 +86,19 @@ def _unrestricted(input: Tensor, parts: Parts, dim: int) -> Parts:
     return _of_lengths(input, dim, [part.size(dim) for part in parts])
 
 
-@op()
+@op(names=rules.keep)
 def unsafe_split(input: Tensor, split_size: int, dim: int = 0) -> Parts:
     """Like ``split``, but autograd can follow a write to a part."""
     return _unrestricted(input, slicing.split(input.detach(), split_size, dim), dim)
 
 
-@op()
+@op(names=rules.keep)
 def unsafe_split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> Parts:
     """Like ``split_with_sizes``, but autograd can follow a write to a part."""
     return _unrestricted(input, slicing.split_with_sizes(input.detach(), split_sizes, dim), dim)
 
 
-@op()
+@op(names=rules.keep)
 def unsafe_chunk(input: Tensor, chunks: int, dim: int = 0) -> Parts:
     """Like ``chunk``, but autograd can follow a write to a part."""
     return _unrestricted(input, slicing.chunk(input.detach(), chunks, dim), dim)

@@ -9,9 +9,9 @@ from typing import Any
 from rushlight._core import formats, shapes
 from rushlight._core.layout import Layout, strided
 from rushlight._core.shapes import integers, wrap_dim
-from rushlight._ops import views
+from rushlight._ops import name_guard, views
 from rushlight._ops.table import METHOD, functions, method, op
-from rushlight._tensor import strided_grads, tape, writes
+from rushlight._tensor import naming, strided_grads, tape, writes
 from rushlight._tensor.tape import view_of
 from rushlight._tensor.tensor import Tensor, requires_grad
 
@@ -76,6 +76,8 @@ def resize_(
     shape = integers(size)
     if shape == old.shape and memory_format is None:
         return input
+    if input._names and shape != old.shape:
+        raise name_guard.explained("resize_", name_guard.RESIZED, [input])
     if requires_grad(input):
         raise RuntimeError("resize_: a tensor that requires grad cannot be resized")
     layout = old.restride(shape, shapes.contiguous_strides(shape))
@@ -132,7 +134,7 @@ def _in_place_view(function: Any) -> Any:
         writes.bump_version(self)
         if requires_grad(self) and result._grad_fn is not None:
             tape.attach(self, result._grad_fn)
-        return self
+        return naming.set_names(self, result._names)
 
     in_place.__name__ = in_place.__qualname__ = function.__name__ + "_"
     in_place.__doc__ = f"Apply ``{function.__name__}`` to this tensor's own layout."

@@ -8,6 +8,7 @@ from typing import Any
 
 from rushlight._core import prims
 from rushlight._core.prims import Array
+from rushlight._names import rules
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import FLOATS, REAL_TO_FLOAT, TO_FLOAT, Promotion, pointwise
 from rushlight._ops.series import polynomial
@@ -191,7 +192,7 @@ def _logit(input: Array, *, eps: Array = None) -> Array:
     return prims.log(input / (1 - input))
 
 
-@op(inplace=FUNCTION | METHOD)
+@op(inplace=FUNCTION | METHOD, names=rules.unify)
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """Return the inverse of ``sigmoid``, after moving ``input`` at least ``eps`` from 0 and 1."""
     return _logit(input) if eps is None or eps < 0 else _logit(input, eps=eps)

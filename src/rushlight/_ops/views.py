@@ -11,8 +11,9 @@ from rushlight._core import dtypes, shapes
 from rushlight._core.layout import Layout, strided
 from rushlight._core.memo import memoized
 from rushlight._core.shapes import Shape, integers, wrap_dim, wrap_dims
-from rushlight._ops.table import METHOD, attribute, op
-from rushlight._tensor import tape
+from rushlight._names import rules, shape_rules
+from rushlight._ops.table import METHOD, attribute, method, op
+from rushlight._tensor import naming, tape
 from rushlight._tensor.tape import view_of
 from rushlight._tensor.tensor import Tensor, detached
 
@@ -23,7 +24,16 @@ def _reshaped(input: Tensor, layout: Layout) -> Tensor:
     return view_of(input, layout)
 
 
-@op(grads={"input": lambda grad, order: grad.permute(shapes.inverse(order))}, history="Permute")
+@method
+def _alias(self: Tensor) -> Tensor:
+    return _reshaped(self, self._layout)
+
+
+@op(
+    grads={"input": lambda grad, order: grad.permute(shapes.inverse(order))},
+    history="Permute",
+    names=lambda use: tuple(use.names[dim] for dim in use["order"]),
+)
 def _permuted(input: Tensor, order: Shape) -> Tensor:
     return view_of(input, _permute_layout(input._layout, order))
 
@@ -39,7 +49,7 @@ def _view_layout(layout: Layout, shape: Shape) -> Layout | None:
     return None if strides is None else layout.restride(shape, strides)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=shape_rules.reshape)
 def view(input: Tensor, *shape: Any, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
     """Return the same memory in another shape, or as another dtype."""
     if shape and isinstance(shape[0], dtypes.dtype):
@@ -70,7 +80,7 @@ def _reinterpreted(input: Tensor, dtype: dtypes.dtype) -> Tensor:
     return result
 
 
-@op()
+@op(names=shape_rules.reshape)
 def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     """Return the elements in another shape: as a view if the strides allow, else as a copy."""
     sizes = integers(sizes if shape is None else shape)
@@ -79,40 +89,55 @@ def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     return tape.standalone(view(input.contiguous(), sizes))
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=shape_rules.reshape_as)
 def view_as(input: Tensor, other: Tensor) -> Tensor:
     """Return a view in the shape of ``other``."""
     return view(input, other.shape)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=shape_rules.reshape_as)
 def reshape_as(input: Tensor, other: Tensor) -> Tensor:
     """Return the elements in the shape of ``other``."""
     return reshape(input, other.shape)
 
 
-@op()
-def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    """Merge the dims from ``start_dim`` to ``end_dim`` into one."""
-    shape = input._layout.shape
-    start, end = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape))
+@op(names=shape_rules.flatten)
+def flatten(
+    input: Tensor,
+    start_dim: Any = 0,
+    end_dim: int | str = -1,
+    out_dim: str | None = None,
+    *,
+    dims: Sequence[int | str] | None = None,
+) -> Tensor:
+    """Merge the dims from ``start_dim`` to ``end_dim``, or those in a list, into one.
+
+    With a name for the new dim, the forms are ``(start, end, name)`` and ``(dims, name)``.
+    """
+    shape, first = input._layout.shape, start_dim if dims is None else dims
+    start, end, name = shape_rules.flattened_range(first, end_dim, out_dim, len(shape))
     if start > end:
         raise RuntimeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
-    if start == end and shape:
+    if start == end and shape and name is None:
         return input
-    return reshape(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+    result = reshape(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+    return result if name is None else naming.name_dims(result, start, name)
 
 
-@op()
+@op(names=shape_rules.ravel)
 def ravel(input: Tensor) -> Tensor:
     """Return the elements as one contiguous dim."""
     return view(input.contiguous(), -1)
 
 
-@op()
-def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
-    """Split one dim into several."""
-    return _reshaped(input, _unflatten_layout(input._layout, operator.index(dim), integers(sizes)))
+@op(names=shape_rules.unflatten)
+def unflatten(input: Tensor, dim: int, sizes: Any) -> Tensor:
+    """Split one dim into several: by sizes, or by ``(name, size)`` pairs or a dict of them."""
+    sizes, names = shape_rules.named_sizes(sizes)
+    result = _reshaped(
+        input, _unflatten_layout(input._layout, operator.index(dim), integers(sizes))
+    )
+    return naming.name_dims(result, wrap_dim(dim, input.ndim), *names) if names else result
 
 
 @memoized
@@ -126,10 +151,11 @@ def _unflatten_layout(layout: Layout, dim: int, sizes: Shape) -> Layout:
     return found
 
 
-@op()
-def unsqueeze(input: Tensor, dim: int) -> Tensor:
-    """Insert a dim of size 1."""
-    return _reshaped(input, _unsqueeze_layout(input._layout, operator.index(dim)))
+@op(names=shape_rules.unsqueeze)
+def unsqueeze(input: Tensor, dim: int, name: str | None = None) -> Tensor:
+    """Insert a dim of size 1, which may be given a name."""
+    result = _reshaped(input, _unsqueeze_layout(input._layout, operator.index(dim)))
+    return result if name is None else naming.name_dims(result, dim, name)
 
 
 @memoized
@@ -141,7 +167,7 @@ def _unsqueeze_layout(layout: Layout, dim: int) -> Layout:
     return layout.restride(shape, strides)
 
 
-@op()
+@op(names=shape_rules.squeeze)
 def squeeze(input: Tensor, *dims: Any, dim: Any = None) -> Tensor:
     """Remove dims of size 1: all of them, or those among the given ones."""
     chosen = integers(dims) if dims else None if dim is None else integers(dim)
@@ -155,7 +181,7 @@ def _squeeze_layout(layout: Layout, dims: Shape | None) -> Layout:
     return layout.permute(kept)
 
 
-@op()
+@op(names=shape_rules.permute)
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """Reorder the dims."""
     order = integers(order if dims is None else dims)
@@ -164,13 +190,13 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     return _permuted(input, _wrap_dims(order, len(order)))
 
 
-@op(aliases=["swapdims"])
+@op(aliases=["swapdims"], names=shape_rules.swap)
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two dims."""
     return _permuted(input, _swap(input._layout.rank, operator.index(dim0), operator.index(dim1)))
 
 
-@op()
+@op(names=shape_rules.swap)
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     """Like ``transpose``, with NumPy's names."""
     return transpose(input, axis0, axis1)
@@ -182,7 +208,7 @@ def _swap(rank: int, first: int, second: int) -> Shape:
     return tuple({first: second, second: first}.get(dim, dim) for dim in range(rank))
 
 
-@op()
+@op(names=shape_rules.swap)
 def t(input: Tensor) -> Tensor:
     """Transpose a matrix; vectors and scalars stay as they are."""
     if input.ndim > 2:
@@ -204,7 +230,7 @@ def mT(self: Tensor) -> Tensor:
     return transpose(self, -2 if self.ndim else 0, -1)
 
 
-@op()
+@op(names=shape_rules.swap)
 def adjoint(input: Tensor) -> Tensor:
     """Return the conjugate transpose of each matrix: a view if it is real, and else a copy."""
     return input.mT.conj()
@@ -224,7 +250,7 @@ def H(self: Tensor) -> Tensor:
     return adjoint(self)
 
 
-@op(aliases=["moveaxis"])
+@op(aliases=["moveaxis"], names=shape_rules.move)
 def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
     """Move dims to new positions; the others keep their order."""
     sources, places = wrap_dims(source, input.ndim), wrap_dims(destination, input.ndim)
@@ -247,25 +273,25 @@ def _expand_layout(layout: Layout, sizes: Shape) -> Layout:
     return layout.expand(tuple(old if new == -1 else new for old, new in zip(current, sizes)))
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def expand(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """Repeat dims of size 1 without copying; -1 keeps a dim's size."""
     return _expanded(input, integers(sizes if size is None else size))
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
     """Expand to the shape of ``other``."""
     return _expanded(input, other._layout.shape)
 
 
-@op()
+@op(names=rules.keep)
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     """Expand to ``size``."""
     return _expanded(input, integers(size))
 
 
-@op()
+@op(names=rules.keep)
 def detach(input: Tensor) -> Tensor:
     """Return an alias that autograd does not follow."""
     return detached(input)

@@ -6,10 +6,11 @@ import functools
 import heapq
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from rushlight._core.layout import Layout
 from rushlight._runtime import barrier
-from rushlight._tensor import tape
+from rushlight._tensor import naming, tape
 from rushlight._tensor.tape import AccumulateGrad, Edge, GradFn, Grads
 from rushlight._tensor.tensor import Tensor
 
@@ -69,15 +70,32 @@ def run(
     """
     barrier.settle_checks()  # A bad batch must raise before it reaches any ``grad``.
     this = Pass([edge[0] for edge, _ in roots], wanted, fills)
-    before = tape.mode.enabled, _running.innermost
+    roots = [(edge, for_edge("backward", grad, edge)) for edge, grad in roots]
+    before = tape.mode.enabled, _running.innermost, naming.state.ignored
     try:
-        tape.mode.enabled, _running.innermost = create_graph, this
+        tape.mode.enabled, _running.innermost, naming.state.ignored = create_graph, this, True
         found = _walk(this, roots, keep_graph)
+        naming.state.ignored = False
         for callback in this.at_end:
             callback()
     finally:
-        tape.mode.enabled, _running.innermost = before
-    return [found[node][output] if node in found else None for node, output in wanted or ()]
+        tape.mode.enabled, _running.innermost, naming.state.ignored = before
+    return [named(found[x[0]][x[1]], x) if x[0] in found else None for x in wanted or ()]
+
+
+def named(grad: Any, edge: Edge | None) -> Any:
+    """Gradients travel without names, and take their tensor's wherever a user can see them."""
+    if grad is None or edge is None:
+        return grad
+    return naming.with_names(grad, edge[0].names_of(edge[1]))
+
+
+def for_edge(op: str, grad: Any, edge: Edge | None) -> Any:
+    """Return a gradient that a user gave, once it is known to match its tensor's names."""
+    if grad is not None and edge is not None and grad._names:
+        node, output = edge
+        naming.check_gradient(op, grad, node.names_of(output), node.outputs[output].shape)
+    return grad
 
 
 def _walk(
@@ -151,9 +169,12 @@ def _run_hooks(node: GradFn, grads: list[Tensor | None]) -> None:
     by_output = {0: node.variable._hooks} if type(node) is AccumulateGrad else node.hooks
     for output, hooks in (by_output or {}).items():
         for hook in list(hooks.values()) if hooks else ():
-            if (grad := grads[output]) is not None and (changed := hook(grad)) is not None:
-                _check_replacement(grad, changed)
-                grads[output] = changed
+            if (grad := grads[output]) is not None:
+                with naming.ignored(False):
+                    changed = hook(named(grad, (node, output)))
+                if changed is not None:
+                    _check_replacement(grad, changed)
+                    grads[output] = for_edge("a hook", changed, (node, output))
     if node.retainers:
         for output, reference in node.retainers.items():
             if (tensor := reference()) is not None and (grad := grads[output]) is not None:
@@ -163,8 +184,10 @@ def _run_hooks(node: GradFn, grads: list[Tensor | None]) -> None:
 def _apply_hooked(node: GradFn, grads: Grads) -> Grads:
     assert node.around is not None
     before, after = (list(hooks.values()) for hooks in node.around)
+    own: list[Edge | None] = [(node, output) for output in range(len(grads))]
     for hook in before:
-        grads = _replaced(grads, hook(tuple(grads)))
+        with naming.ignored(False):
+            grads = _replaced(grads, hook(tuple(map(named, grads, own))), own)
     results: Grads = [None] * len(node.edges)
     if any(grad is not None for grad in grads):
         results = [
@@ -172,11 +195,13 @@ def _apply_hooked(node: GradFn, grads: Grads) -> Grads:
             for edge, grad in zip(node.edges, node.apply(grads))
         ]
     for hook in after:
-        results = _replaced(results, hook(tuple(results), tuple(grads)))
+        seen = tuple(map(named, results, node.edges)), tuple(map(named, grads, own))
+        with naming.ignored(False):
+            results = _replaced(results, hook(*seen), node.edges)
     return results
 
 
-def _replaced(grads: Grads, changed: Grads | None) -> Grads:
+def _replaced(grads: Grads, changed: Grads | None, edges: Sequence[Edge | None]) -> Grads:
     """Return what a node's hook gave in place of ``grads``, if anything."""
     if changed is None:
         return grads
@@ -184,9 +209,10 @@ def _replaced(grads: Grads, changed: Grads | None) -> Grads:
         raise TypeError(f"a node's hook must return a tuple or None, not {type(changed).__name__}")
     if len(changed) != len(grads):
         raise RuntimeError(f"a node's hook returned {len(changed)} gradients, not {len(grads)}")
-    for grad, each in zip(grads, changed):
+    for grad, each, edge in zip(grads, changed, edges):
         if each is not None:
             _check_replacement(grad, each)
+            for_edge("a hook", each, edge)
     return changed
 
 

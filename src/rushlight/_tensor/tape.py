@@ -13,7 +13,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core.layout import Layout
-from rushlight._tensor import strided_grads
+from rushlight._core.names import Names
+from rushlight._tensor import naming, strided_grads
 from rushlight._tensor.storage import Storage
 from rushlight._tensor.tensor import Tensor, VersionCounter, detached, on_storage
 
@@ -46,8 +47,12 @@ class GradFn:
         self.order = next(_order)
 
     hooks: dict[int, Hooks] | None = None  # By output.
+    names: dict[int, Names | None] | None = None  # Of the outputs, for their gradients.
     retainers: dict[int, weakref.ref[Tensor]] | None = None
     around: tuple[NodeHooks, NodeHooks] | None = None  # Hooks for before ``apply``, and after.
+
+    def names_of(self, output: int) -> Names | None:
+        return self.names.get(output) if self.names else None
 
     def apply(self, grads: Grads) -> Grads:
         raise NotImplementedError
@@ -73,6 +78,9 @@ class AccumulateGrad(GradFn):
         super().__init__("AccumulateGrad", (), (variable._layout,))
         self.variable = variable
 
+    def names_of(self, output: int) -> Names | None:
+        return self.variable._names
+
     def suits(self, layout: Layout) -> bool:
         """Whether this node still serves the leaf, whose ``data`` may have been replaced."""
         ours = self.outputs[0]
@@ -83,7 +91,9 @@ class AccumulateGrad(GradFn):
             accumulate(self.variable, grads[0])
             if hooks := self.variable._post_accumulate_grad_hooks:
                 for hook in list(hooks.values()):
-                    if hook(self.variable) is not None:
+                    with naming.ignored(False):
+                        returned = hook(self.variable)
+                    if returned is not None:
                         raise RuntimeError("a post-accumulate-grad hook must return None")
         return ()
 
@@ -96,6 +106,8 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
         tensor._grad = grad.clone()
     else:
         tensor._grad = strided_grads.empty_like(tensor).copy_(grad)
+    if tensor._names:
+        naming.set_names(tensor._grad, tensor._names)
 
 
 class StridedBackward(GradFn):
@@ -131,6 +143,7 @@ def current_grad_fn(tensor: Tensor) -> GradFn | None:
         if tensor._restriction:
             raise _outdated(tensor)
         attach(tensor, StridedBackward(tensor, base))
+        naming.set_names(tensor, tensor._names)
     return tensor._grad_fn
 
 

@@ -47,6 +47,8 @@ class Tensor:
     _grad: Tensor | None = None
     _accumulator: Any = None  # A weak reference to a leaf's node.
     _hooks: Any = None
+    _names: tuple[str | None, ...] | None = None  # None unless some dim has a name.
+    _lease: Any = None
     _post_accumulate_grad_hooks: Any = None
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -99,16 +101,18 @@ class Tensor:
     def _version(self) -> int:
         return (self._counter or self._storage).version
 
-    def size(self, dim: int | None = None) -> Any:
+    def size(self, dim: int | str | None = None) -> Any:
         """Return the size of one dim, or of all."""
         return self._layout.size if dim is None else self._layout.shape[self._existing(dim)]
 
-    def stride(self, dim: int | None = None) -> Any:
+    def stride(self, dim: int | str | None = None) -> Any:
         """Return the step, in elements, along one dim or along all."""
         strides = self._layout.strides
         return strides if dim is None else strides[self._existing(dim)]
 
-    def _existing(self, dim: int) -> int:
+    def _existing(self, dim: int | str) -> int:
+        if isinstance(dim, str):
+            return self._position(dim)
         if not self._layout.rank:
             raise IndexError(f"dim {dim} was asked for, but the tensor has no dims")
         return shapes.wrap_dim(dim, self._layout.rank)
@@ -154,6 +158,8 @@ class Tensor:
                     f"a grad of {value.dtype} {list(value.shape)} on {value.device} does not fit "
                     f"a tensor of {self.dtype} {list(self.shape)} on {self.device}"
                 )
+            if value._names or self._names:
+                value = self._as_own_gradient(value)
         self._grad = value
 
     @grad.deleter

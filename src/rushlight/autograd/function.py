@@ -8,7 +8,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight._tensor import tape, writes
+from rushlight._tensor import backward as engine
+from rushlight._tensor import naming, tape, writes
 from rushlight._tensor.tape import Edge, GradFn, Grads, Saved
 from rushlight._tensor.tensor import Tensor, detached, requires_grad
 
@@ -23,6 +24,7 @@ class FunctionCtx:
     needs_input_grad: tuple[bool, ...] = ()
     _to_save: Sequence[Tensor | None] = ()
     _saved: list[Saved | None] | None = None
+    _saved_names: Sequence[Any] = ()
     _dirty: Sequence[Tensor] = ()
     _constant: Sequence[Tensor] = ()
     _materialize = True
@@ -57,7 +59,10 @@ class FunctionCtx:
         node = self._node()
         if self._saved is None:
             raise tape.already_released(node)
-        tensors = tuple(each and each.unpack(node) for each in self._saved)
+        tensors = tuple(
+            each and naming.with_names(each.unpack(node), names)
+            for each, names in zip(self._saved, self._saved_names)
+        )
         if self._read_once:
             self._saved = None
         return tensors
@@ -120,10 +125,14 @@ class Function:
         for each in ctx._dirty:
             writes.bump_version(each)  # It may have been changed through NumPy or ``data``.
         outputs = list(result) if isinstance(result, tuple) else [result]
+        names = [each._names if isinstance(each, Tensor) else None for each in outputs]
         if recorded:
             outputs = _FunctionBackward(cls, ctx, edges, args).adopt(outputs, args)
         else:
             outputs = [detached(x) if _passed_through(x, args, ctx) else x for x in outputs]
+        for each, kept in zip(outputs, names):
+            if kept:
+                naming.set_names(each, kept)
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
     @classmethod
@@ -195,6 +204,7 @@ class _FunctionBackward(GradFn):
             if getattr(output, "_grad_fn", None) is self and not _passed_through(given, args, ctx)
         }
         ctx._saved = [None if x is None else Saved(x, ours.get(id(x))) for x in ctx._to_save]
+        ctx._saved_names = [None if x is None else x._names for x in ctx._to_save]
         ctx._to_save = ctx._dirty = ctx._constant = ()
         return adopted
 
@@ -224,7 +234,9 @@ class _FunctionBackward(GradFn):
             else grad
             for grad, layout in zip(grads, self.outputs)
         ]
-        found = self.function._backward(self.ctx, given)
+        given = [engine.named(grad, (self, output)) for output, grad in enumerate(given)]
+        with naming.ignored(False):
+            found = self.function._backward(self.ctx, given)
         found = found if isinstance(found, tuple) else (found,)
         count = len(self.edges)
         if len(found) < count or any(each is not None for each in found[count:]):
@@ -234,6 +246,7 @@ class _FunctionBackward(GradFn):
                 raise RuntimeError(f"{self.name()} gave a gradient for input {at}, not a tensor")
             if grad is not None and not isinstance(grad, Tensor):
                 raise TypeError(f"{self.name()} returned a {type(grad).__name__} as a gradient")
+            engine.for_edge(self.name(), grad, self.edges[at])
         return found
 
     def release(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from rushlight._ops.factories import empty
 from rushlight._ops.pickling import check_leaf, finish_deepcopy
+from rushlight._tensor.naming import set_names
 from rushlight._tensor.tensor import Tensor, detached
 
 __all__ = [
@@ -28,7 +29,8 @@ class Parameter(Tensor):
     """A leaf that a module learns. It shares memory with ``data``."""
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Any:
-        return detached(_source("Parameter", data), cls).requires_grad_(requires_grad)
+        source = _source("Parameter", data)
+        return set_names(detached(source, cls), source._names).requires_grad_(requires_grad)
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Tensor:
         """As in PyTorch, the copy has memory of its own and no gradient."""
@@ -36,7 +38,7 @@ class Parameter(Tensor):
         return finish_deepcopy(self, detached(detached(self).clone(), type(self)), memo)
 
     def __repr__(self) -> str:
-        return f"Parameter containing:\n{detached(self).requires_grad_(self.requires_grad)!r}"
+        return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"
 
 
 class _Marked(type):
@@ -49,7 +51,7 @@ class Buffer(Tensor, metaclass=_Marked):
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Any:
         source = _source("Buffer", data)
-        buffer = detached(source).requires_grad_(source.requires_grad)
+        buffer = source.detach().requires_grad_(source.requires_grad)
         buffer.persistent, buffer._is_buffer = persistent, True
         return buffer
 

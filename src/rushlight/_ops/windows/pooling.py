@@ -13,6 +13,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._names import rules
 from rushlight._ops import elementwise
 from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._ops.windows import geometry
@@ -260,7 +261,7 @@ def _declare(rank: int) -> None:
     only_1d = FUNCTIONAL | FUNCTION * (rank == 1)  # PyTorch's top level has no others.
     precision = FLOAT32 if rank == 3 else ""
 
-    @op(forms=FUNCTION | FUNCTIONAL, autocast=precision)
+    @op(forms=FUNCTION | FUNCTIONAL, autocast=precision, names=rules.keep)
     @named(max_name)
     def maxima(
         input: Tensor,
@@ -275,7 +276,7 @@ def _declare(rank: int) -> None:
         window = window_of(max_name, rank, kernel_size, stride, padding, dilation)
         return max_pool(max_name, input, window, ceil_mode, return_indices)
 
-    @op(forms=only_1d, autocast=precision)
+    @op(forms=only_1d, autocast=precision, names=rules.keep)
     @named(f"{max_name}_with_indices")
     def maxima_with_indices(
         input: Tensor,
@@ -289,7 +290,7 @@ def _declare(rank: int) -> None:
         """Return each window's largest element, and its place in the flattened image."""
         return maxima(input, kernel_size, stride, padding, dilation, ceil_mode, True)
 
-    @op(forms=only_1d, autocast=precision)
+    @op(forms=only_1d, autocast=precision, names=rules.keep)
     @named(avg_name)
     def averages(
         input: Tensor,
@@ -304,7 +305,7 @@ def _declare(rank: int) -> None:
         window = window_of(avg_name, rank, kernel_size, stride, padding, 1)
         return avg_pool(avg_name, input, window, ceil_mode, count_include_pad, divisor_override)
 
-    @op(forms=FUNCTIONAL, autocast=precision)
+    @op(forms=FUNCTIONAL, autocast=precision, names=rules.keep)
     @named(lp_name)
     def norms(
         input: Tensor,

@@ -1,0 +1,1 @@
+"""The rules by which dim names pass through ops, as pure functions."""

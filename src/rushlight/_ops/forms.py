@@ -1,0 +1,238 @@
+"""Make the function, in-place, ``out=`` and operator forms of an op from its entry."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes, interception
+from rushlight._core.names import Clash
+from rushlight._names.use import Rule
+from rushlight._ops import name_guard
+from rushlight._tensor import host, tape, writes
+from rushlight._tensor.derivatives import Derivative, OpBackward
+from rushlight._tensor.tensor import Tensor
+
+Function = Callable[..., Any]
+
+_INTERCEPTORS = interception.active
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+_OPERAND_TYPES = (Tensor, int, float, complex, np.generic)
+
+
+@dataclass(eq=False)
+class Op:
+    name: str
+    body: Function
+    parameters: Sequence[str]
+    defaults: dict[str, Any]
+    derivatives: list[Derivative] | None  # None: a composite, differentiated through its parts.
+    early_keyword: str = ""  # A keyword that may also be given as an extra second argument.
+    rest_name: str = ""  # Of the starred parameter.
+    name_rule: Rule | None = None
+    autocast: str = ""
+    function: Function = field(init=False)
+    direct: Function = field(init=False)  # The body, or a cheaper form of it without keywords.
+    backward_name: str = field(init=False)
+
+
+def function_form(entry: Op) -> Function:
+    body = entry.body
+    by_name = _tensor_parameters(body)
+    by_place = [(at, by_name[name]) for at, name in enumerate(entry.parameters) if name in by_name]
+    is_composite = entry.derivatives is None
+    direct = entry.direct = getattr(body, "positional_form", body)
+
+    def proceed(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        if out is not None:
+            return _out_form(entry, out, args, kwargs)
+        if not is_composite and tape.mode.enabled and _needs_history((*args, *kwargs.values())):
+            return _run_recorded(entry, args, kwargs)
+        return body(*args, **kwargs) if kwargs else direct(*args)
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if entry.early_keyword and len(args) > len(entry.parameters):
+            args, kwargs = (args[0], *args[2:]), dict(**kwargs, **{entry.early_keyword: args[1]})
+        for at, accepted in by_place:
+            if at < len(args) and not isinstance(args[at], accepted):
+                raise _not_a_tensor(entry, entry.parameters[at], args[at])
+        if kwargs:
+            _check_keywords(entry, by_name, kwargs)
+            if "names" in kwargs:
+                return name_guard.call_with_names(entry, args, kwargs)
+        try:
+            if _INTERCEPTORS:
+                return interception.around(entry, proceed)(*args, **kwargs)
+            if kwargs:
+                return proceed(*args, **kwargs)
+            # This is ``proceed`` for the usual call, spelled out because every op pays for it.
+            if not is_composite and tape.mode.enabled and _needs_history(args):
+                return _run_recorded(entry, args, kwargs)
+            return direct(*args)
+        except (TypeError, ValueError, Clash) as error:
+            name_guard.explain_failure(entry, error, args, kwargs)
+            raise
+
+    return function
+
+
+def _needs_history(args: Sequence[Any]) -> bool:
+    for arg in args:
+        if isinstance(arg, Tensor):
+            if arg._tracked or (arg._base is not None and arg._base._tracked):
+                return True
+        elif type(arg) is list and _needs_history(arg):
+            return True
+    return False
+
+
+def _check_keywords(entry: Op, tensor_types: dict[str, Any], kwargs: dict[str, Any]) -> None:
+    for name, value in list(kwargs.items()):
+        if name in tensor_types and not isinstance(value, tensor_types[name]):
+            raise _not_a_tensor(entry, name, value)
+        if name in _NUMPY_SPELLINGS and name not in entry.defaults:
+            kwargs[_NUMPY_SPELLINGS[name]] = kwargs.pop(name)
+
+
+def _tensor_parameters(body: Function) -> dict[str, Any]:
+    """Return the types that each tensor parameter accepts. A private op trusts its callers."""
+    if body.__name__.startswith("_"):
+        return {}
+    known = {"Tensor": Tensor, "Tensor | None": (Tensor, type(None))}
+    return {name: known[text] for name, text in body.__annotations__.items() if text in known}
+
+
+def _not_a_tensor(entry: Op, parameter: str, value: object) -> TypeError:
+    return TypeError(f"{entry.name}: {parameter} must be a Tensor, not {type(value).__name__}")
+
+
+def _run_recorded(entry: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = tape.without_grad(entry.body if kwargs else entry.direct, *args, **kwargs)
+    bound = entry.defaults | dict(zip(entry.parameters, args)) | kwargs
+    first = bound[entry.parameters[0]]
+    for each in result if isinstance(result, tuple) else (result,):
+        if each._base is None:
+            continue
+        # The body has just marked this view as made without grad.
+        if isinstance(first, Tensor) and each._storage is first._storage:
+            each._restriction = first._restriction if each is result else tape.ONE_OF_SEVERAL
+        else:
+            tape.standalone(each)  # Its base was the body's own temporary.
+    if entry.derivatives and (isinstance(result, tuple) or tape.differentiable(result._layout)):
+        OpBackward(entry.backward_name, entry.derivatives, bound).adopt(result)
+    return result
+
+
+def in_place_form(entry: Op) -> Function:
+    function, name = entry.function, entry.name + "_"
+    own = replace(entry, name=name, autocast="")
+
+    def proceed(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        others = (*args, *kwargs.values()) if kwargs else args
+        for other in others:
+            writes.check_no_overlap(self, other)
+        if not (tape.mode.enabled and _needs_history((self, *others))):
+            writes.store(self, _fitting(name, function(self, *args, **kwargs), self))
+            return self
+        writes.check_writable(self)
+        # The derivative may need the old contents. A clone that nothing saves costs nothing.
+        result = _fitting(name, function(self.clone(), *args, **kwargs), self)
+        writes.assign(self, result, is_result=True)
+        if isinstance(result._grad_fn, OpBackward):
+            result._grad_fn.follow(result, self)
+        return self
+
+    def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return (interception.around(own, proceed) if _INTERCEPTORS else proceed)(
+            self, *args, **kwargs
+        )
+
+    in_place.__name__ = in_place.__qualname__ = name
+    in_place.__doc__ = f"Apply ``{entry.name}`` in place, and return this tensor."
+    return in_place
+
+
+def _fitting(name: str, result: Tensor, target: Tensor) -> Tensor:
+    ours, theirs = result._layout, target._layout
+    if ours.shape != theirs.shape:
+        raise RuntimeError(
+            f"{name}: a result of sizes {list(ours.shape)} does not fit in {list(theirs.shape)}"
+        )
+    if ours.dtype is not theirs.dtype:
+        _check_cast(name, result, target)
+    return result
+
+
+def _check_cast(name: str, result: Tensor, target: Tensor) -> None:
+    if not dtypes.can_cast(result.dtype, target.dtype):
+        raise RuntimeError(
+            f"{name}: result type {result.dtype} can't be cast to the output type {target.dtype}"
+        )
+
+
+def _out_form(entry: Op, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    targets = tuple(out) if isinstance(out, (tuple, list)) else (out,)
+    if not all(isinstance(each, Tensor) for each in targets):
+        raise TypeError(f"{entry.name}: out must be a Tensor or a tuple of them")
+    is_factory = "options" in entry.body.__annotations__  # These take dtype among their options.
+    if ("dtype" in entry.defaults or is_factory) and kwargs.get("dtype") is None:
+        kwargs["dtype"] = targets[0].dtype
+    result = entry.function(*args, **kwargs)
+    results = result if isinstance(result, tuple) else (result,)
+    if len(results) != len(targets):
+        raise TypeError(f"{entry.name}: out must hold {len(results)} tensors")
+    if tape.mode.enabled and _needs_history((*results, *targets)):
+        raise RuntimeError(f"{entry.name}: out= cannot be differentiated, but a gradient is needed")
+    for target, each in zip(targets, results):
+        for arg in args:
+            writes.check_no_overlap(target, arg)
+        _check_cast(entry.name, each, target)
+        if target.device is not each.device:
+            raise RuntimeError(f"{entry.name}: out is on {target.device}, not on {each.device}")
+        if target._names and target.shape != each.shape:
+            raise name_guard.explained(entry.name, name_guard.RESIZED, [target, each])
+    for target, each in zip(targets, results):
+        if target.shape != each.shape:
+            _resize_out(entry.name, target, each)
+        writes.store(target, each)
+    if not isinstance(result, tuple):
+        return out
+    return getattr(result, "_make", type(result))(targets)
+
+
+def _resize_out(name: str, target: Tensor, result: Tensor) -> None:
+    if target.numel():
+        warnings.warn(f"{name}: out was resized to fit the result", stacklevel=4)
+    target.resize_(result.shape)
+    if result._layout.dense:
+        target._layout = target._layout.restride(result._layout.shape, result._layout.strides)
+
+
+def add_operators(operator: str, function: Function, in_place: Function | None) -> None:
+    if operator in ("neg", "pos", "abs"):
+        setattr(Tensor, f"__{operator}__", function)
+        return
+    setattr(Tensor, f"__{operator}__", binary_operator(function))
+    if operator not in ("eq", "ne", "lt", "le", "gt", "ge"):
+        setattr(Tensor, f"__r{operator}__", binary_operator(lambda x, y: function(y, x)))
+        if in_place:
+            setattr(Tensor, f"__i{operator}__", binary_operator(in_place))
+
+
+def binary_operator(function: Function) -> Function:
+    """Wrap ``function`` so that Python can try the other operand when ours do not apply."""
+
+    def operator(self: Tensor, other: Any) -> Any:
+        if isinstance(other, _OPERAND_TYPES):
+            return function(self, other)
+        if isinstance(other, np.ndarray):
+            # PyTorch leaves such a pair to NumPy, whose promotion is more generous.
+            ours = dtypes.widened(self.dtype) if self.dtype is dtypes.bfloat16 else self.dtype
+            return function(self, host.adopt(np.array(other, np.result_type(ours._numpy, other))))
+        return NotImplemented
+
+    return operator

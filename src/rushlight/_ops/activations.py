@@ -9,7 +9,7 @@ from typing import Any
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._core.shapes import wrap_dim
-from rushlight._names import rules
+from rushlight._names import layer_rules, rules
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import FLOATS, REALS, check_fits, check_kind, pointwise
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, LOWER, METHOD, op
@@ -233,7 +233,7 @@ def rrelu__(
     return _apply(rrelu, input, inplace, lower=lower, upper=upper, training=training)
 
 
-@op(forms=FUNCTION | METHOD | FUNCTIONAL, autocast=LOWER, names=rules.keep)
+@op(forms=FUNCTION | METHOD | FUNCTIONAL, autocast=LOWER, names=layer_rules.per_channel)
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """Scale negative elements by one learned slope, or by one for each channel (dim 1)."""
     channels = input.shape[1] if input.ndim > 1 else 1

@@ -9,6 +9,7 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._names import layer_rules
 from rushlight._ops.elementwise import FLOATS, broadcast_signature, pointwise
 from rushlight._ops.normalization import _wide
 from rushlight._ops.standardization import by_channel, check_channels
@@ -139,7 +140,7 @@ def batch_dims(input: Tensor, training: bool) -> Shape:
     return (0, *range(2, input.ndim)) if training else ()
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", names=layer_rules.per_channel)
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -179,7 +180,7 @@ def normalize_instances(
     return result.squeeze(2) if input.ndim == 2 else result
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", names=layer_rules.per_channel)
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,

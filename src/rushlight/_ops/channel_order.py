@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 
 from rushlight._core import formats
+from rushlight._names import rules
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
 from rushlight._ops.windows.geometry import has_channels_last
 from rushlight._tensor.tape import standalone
@@ -39,7 +40,7 @@ def _factor(name: str, input: Tensor, factor: int) -> int:
     return operator.index(factor)
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(forms=FUNCTION | FUNCTIONAL, names=rules.keep)
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """Turn each run of ``upscale_factor ** 2`` channels into a square of pixels."""
     side = _factor("pixel_shuffle", input, upscale_factor)
@@ -51,7 +52,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     return _regrouped(input, moved, (*batch, kept, height * side, width * side))
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(forms=FUNCTION | FUNCTIONAL, names=rules.keep)
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """Turn each square of pixels into a run of channels, undoing ``pixel_shuffle``."""
     side = _factor("pixel_unshuffle", input, downscale_factor)
@@ -65,7 +66,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     return _regrouped(input, moved, (*batch, channels * side * side, rows, columns))
 
 
-@op(forms=FUNCTION | FUNCTIONAL, aliases=["native_channel_shuffle"])
+@op(forms=FUNCTION | FUNCTIONAL, aliases=["native_channel_shuffle"], names=rules.keep)
 def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     """Split dim 1 into ``groups`` runs, and take one channel from each in turn."""
     groups = _factor("channel_shuffle", input, groups)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 
+from rushlight._names import rules
 from rushlight._ops.masking import dropout
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
 from rushlight._tensor.tensor import Tensor
@@ -33,13 +34,13 @@ def _drop_channels(
     return input.mul_(mask) if inplace else input * mask
 
 
-@op(forms=FUNCTION, inplace=FUNCTION)
+@op(forms=FUNCTION, inplace=FUNCTION, names=rules.keep)
 def feature_dropout(input: Tensor, p: float, train: bool) -> Tensor:
     """While training, zero each example's channels (dim 1) with probability ``p``."""
     return _drop_channels("feature_dropout", input, p, train, False, 2)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=rules.keep)
 def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -49,7 +50,7 @@ def dropout1d(
     return _drop_channels("dropout1d", input, p, training, inplace, input.ndim - 1)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=rules.keep)
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -60,7 +61,7 @@ def dropout2d(
     return _drop_channels("dropout2d", input, p, training, inplace, 2)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=rules.keep)
 def dropout3d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -85,7 +86,7 @@ def _saturate(
     return input.mul_(scale).add_(shift) if inplace else input * scale + shift
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION, names=rules.keep)
 def alpha_dropout(
     input: Tensor,
     p: float = 0.5,
@@ -99,7 +100,7 @@ def alpha_dropout(
     return _saturate("alpha_dropout", input, p, training, inplace, input.ndim)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION, names=rules.keep)
 def feature_alpha_dropout(
     input: Tensor,
     p: float = 0.5,
@@ -113,7 +114,7 @@ def feature_alpha_dropout(
     return _saturate("feature_alpha_dropout", input, p, training, inplace, 2)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.keep)
 def native_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     """Return ``dropout``, and which elements were kept."""
     mask = dropout(input.new_ones(input.shape), p, train is None or train)

@@ -6,6 +6,7 @@ import warnings
 
 from rushlight._core import dtypes
 from rushlight._core.shapes import Shape
+from rushlight._names import layer_rules
 from rushlight._ops import checks
 from rushlight._ops.copies import cat
 from rushlight._ops.factories import arange
@@ -67,7 +68,7 @@ def _check_table(name: str, ids: Tensor, weight: Tensor, sparse: bool) -> None:
         raise NotImplementedError(f"{name}: sparse gradients are not supported; use sparse=False")
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=layer_rules.embedding)
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -153,7 +154,7 @@ def _check_bag_options(
         raise RuntimeError(f"embedding_bag: per_sample_weights must be {weight.dtype}, like weight")
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=layer_rules.embedding_bag)
 def embedding_bag(
     input: Tensor,
     weight: Tensor,

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from rushlight._core import dtypes
+from rushlight._names import layer_rules
 from rushlight._ops.copies import cat
 from rushlight._ops.products import linear
 from rushlight._ops.table import BY_PARTS, FUNCTIONAL, functionals, op
@@ -88,7 +89,7 @@ def _check_inputs(query: Tensor, key: Tensor, value: Tensor, width: int, heads: 
         raise AssertionError(f"{heads} heads do not divide {width} features")
 
 
-@op(forms=FUNCTIONAL, autocast=BY_PARTS)
+@op(forms=FUNCTIONAL, autocast=BY_PARTS, names=layer_rules.multi_head_attention)
 def multi_head_attention_forward(
     query: Tensor,
     key: Tensor,

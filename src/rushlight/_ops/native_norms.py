@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight._core.shapes import Shape, integers
+from rushlight._names import layer_rules, rules
 from rushlight._ops import batch_norms
 from rushlight._ops.normalization import layer_norm
 from rushlight._ops.standardization import group_norm
@@ -14,7 +15,7 @@ from rushlight._tensor.tensor import Tensor
 Results = tuple[Tensor, Tensor, Tensor]
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=layer_rules.per_channel)
 def batch_norm(
     input: Tensor,
     weight: Tensor | None,
@@ -33,7 +34,7 @@ def batch_norm(
     return native_batch_norm(input, weight, bias, *running, training, momentum, eps)[0]
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=layer_rules.per_channel)
 def instance_norm(
     input: Tensor,
     weight: Tensor | None,
@@ -61,7 +62,7 @@ def _statistics(input: Tensor, dims: Shape, eps: float) -> tuple[Tensor, Tensor]
     return mean if input.numel() else mean.new_zeros(mean.shape), (variance + eps).rsqrt()
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=layer_rules.with_channel_statistics)
 def native_batch_norm(
     input: Tensor,
     weight: Tensor | None,
@@ -83,7 +84,7 @@ def native_batch_norm(
     return _beside(result, affine, mean.flatten()[kept].clone(), scale.flatten()[kept].clone())
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.unify)
 def native_layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -97,7 +98,7 @@ def native_layer_norm(
     return _beside(result, (weight, bias), *_statistics(input.detach(), dims, eps))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=layer_rules.with_group_statistics)
 def native_group_norm(
     input: Tensor,
     weight: Tensor | None,

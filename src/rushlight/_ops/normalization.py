@@ -12,7 +12,7 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dim
-from rushlight._names import rules
+from rushlight._names import layer_rules, rules
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, LOWER, functionals, op
 from rushlight._tensor.formulas import Signature, formula
@@ -108,7 +108,7 @@ def _normalized(input: Tensor, weight: Any, bias: Any, eps: float, count: int) -
     return _layer_norm(input, weight, bias, eps, count=count)
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(forms=FUNCTION | FUNCTIONAL, names=rules.unify)
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -162,7 +162,7 @@ def _attention_weights(scores: Tensor, mask: Tensor | None, scale: float, causal
     return _attention_softmax(scores, mask, scale, causal=causal)
 
 
-@op(forms=FUNCTIONAL, autocast=LOWER)
+@op(forms=FUNCTIONAL, autocast=LOWER, names=layer_rules.attention)
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

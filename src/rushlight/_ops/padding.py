@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from rushlight._core import dtypes
 from rushlight._core.shapes import integers
+from rushlight._names import rules
 from rushlight._ops import checks
 from rushlight._ops.channel_order import laid_out_like
 from rushlight._ops.comparison import where
@@ -18,7 +19,7 @@ from rushlight._tensor.tensor import Tensor
 _MODES = ("constant", "reflect", "replicate", "circular")
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=rules.keep)
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:
@@ -44,7 +45,7 @@ def pad(
     return result if mode == "circular" else laid_out_like(input, result)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.keep)
 def constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
     """Return ``nn.functional.pad`` in its constant mode."""
     return functionals["pad"](input, pad, "constant", value)
@@ -85,7 +86,7 @@ def _with_own_elements(input: Tensor, dim: int, before: int, after: int, mode: s
     return take_at(input, [places], axes, (*shape[:dim], length, *shape[dim + 1 :]))
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=lambda use: (*use.names, None))
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Add a last dim that holds 1 at each label. Without ``num_classes``, this reads the data."""
     if tensor.dtype is not dtypes.int64:

@@ -15,6 +15,7 @@ from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.shapes import Shape
+from rushlight._names import layer_rules
 from rushlight._ops import casting, history
 from rushlight._ops.copies import cat, stack
 from rushlight._ops.products import linear
@@ -293,7 +294,7 @@ def _sequences(kind: Kind, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Te
     return (_on_packed if is_packed else _on_padded)(kind, input, *args, **kwargs)
 
 
-@op(forms=FUNCTION, autocast=LOWER)
+@op(forms=FUNCTION, autocast=LOWER, names=layer_rules.recurrent)
 def lstm(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """Return the output, the last hidden state and the last cell state of an ``nn.LSTM``.
 
@@ -303,19 +304,19 @@ def lstm(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     return _sequences(LSTM, input, *args, **kwargs)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=layer_rules.recurrent)
 def gru(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """Return the output and the last state of an ``nn.GRU``. The arguments are as for ``lstm``."""
     return _sequences(GRU, input, *args, **kwargs)
 
 
-@op(forms=FUNCTION, autocast=LOWER)
+@op(forms=FUNCTION, autocast=LOWER, names=layer_rules.recurrent)
 def rnn_tanh(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """Return the output and the last state of an ``nn.RNN``. The arguments are as for ``lstm``."""
     return _sequences(RNN_TANH, input, *args, **kwargs)
 
 
-@op(forms=FUNCTION, autocast=LOWER)
+@op(forms=FUNCTION, autocast=LOWER, names=layer_rules.recurrent)
 def rnn_relu(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     """Like ``rnn_tanh``, with ReLU as the activation."""
     return _sequences(RNN_RELU, input, *args, **kwargs)
@@ -329,7 +330,7 @@ def _cell(kind: Kind, input: Tensor, hx: Any, *params: Tensor | None) -> tuple[T
     return _direction(name, run, input, _state_of(name, kind, hx, 2), [*params, None])[1:]
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=layer_rules.recurrent_cell)
 def lstm_cell(
     input: Tensor,
     hx: Sequence[Tensor],
@@ -342,7 +343,7 @@ def lstm_cell(
     return _cell(LSTM, input, hx, w_ih, w_hh, b_ih, b_hh)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=layer_rules.recurrent_cell)
 def gru_cell(
     input: Tensor,
     hx: Tensor,
@@ -355,7 +356,7 @@ def gru_cell(
     return _cell(GRU, input, hx, w_ih, w_hh, b_ih, b_hh)[0]
 
 
-@op(forms=FUNCTION, autocast=LOWER)
+@op(forms=FUNCTION, autocast=LOWER, names=layer_rules.recurrent_cell)
 def rnn_tanh_cell(
     input: Tensor,
     hx: Tensor,
@@ -368,7 +369,7 @@ def rnn_tanh_cell(
     return _cell(RNN_TANH, input, hx, w_ih, w_hh, b_ih, b_hh)[0]
 
 
-@op(forms=FUNCTION, autocast=LOWER)
+@op(forms=FUNCTION, autocast=LOWER, names=layer_rules.recurrent_cell)
 def rnn_relu_cell(
     input: Tensor,
     hx: Tensor,

@@ -11,6 +11,7 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, broadcast, integers
+from rushlight._names import layer_rules, rules
 from rushlight._ops.channel_order import laid_out_like
 from rushlight._ops.elementwise import check_kind
 from rushlight._ops.normalization import _wide, layer_norm
@@ -48,7 +49,7 @@ def _rms_normalized(input: Tensor, weight: Tensor | None, eps: float, count: int
     return _rms_norm(input, weight, eps, count=count)
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(forms=FUNCTION | FUNCTIONAL, names=rules.unify)
 def rms_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -89,7 +90,7 @@ def by_channel(vector: Tensor, like: Tensor) -> Tensor:
     return _wide(vector).view(vector._layout.shape + (1,) * (like._layout.rank - 2))
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(forms=FUNCTION | FUNCTIONAL, names=layer_rules.per_channel)
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -113,7 +114,7 @@ def group_norm(
     return laid_out_like(input, result.to(input.dtype))
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=rules.keep)
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
@@ -131,13 +132,13 @@ def local_response_norm(
     return (input / (sums / size * alpha + k) ** beta).to(input.dtype)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=rules.keep)
 def normalize(input: Tensor, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Tensor:
     """Divide by the ``p``-norm along ``dim``, or by ``eps`` if that is larger."""
     return input / input.norm(p, dim, True).clamp_min(eps)
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(forms=FUNCTION | FUNCTIONAL, names=rules.unify_and_remove)
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """Return the cosine of the angle between vectors along ``dim``, after broadcasting."""
     shape, dtype = broadcast(x1.shape, x2.shape), dtypes.promote_types(x1.dtype, x2.dtype)

@@ -17,6 +17,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers
+from rushlight._names import layer_rules
 from rushlight._ops import checks
 from rushlight._ops.comparison import where
 from rushlight._ops.copies import stack
@@ -190,7 +191,7 @@ def _check_arguments(log_probs: Tensor, targets: Tensor, blank: int) -> None:
         raise RuntimeError(f"ctc_loss: blank {blank} is not one of {log_probs.shape[-1]} classes")
 
 
-@op(namespace="nn.functional", autocast=FLOAT32)
+@op(namespace="nn.functional", autocast=FLOAT32, names=layer_rules.ctc_loss)
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

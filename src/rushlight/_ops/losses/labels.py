@@ -9,6 +9,7 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._names import layer_rules
 from rushlight._ops import checks
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import check_kind
@@ -132,7 +133,7 @@ def _label_loss(
     return reduced(losses.squeeze(dim), reduction)
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, names=layer_rules.class_loss)
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -149,7 +150,7 @@ def nll_loss(
     return _label_loss(input, labels, dim, weight, ignore_index, reduction)
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, names=layer_rules.class_loss)
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -182,7 +183,7 @@ def cross_entropy(
     return reduced(-terms.sum(dim), reduction)
 
 
-@op(forms=FUNCTIONAL, autocast=BY_PARTS)
+@op(forms=FUNCTIONAL, autocast=BY_PARTS, names=layer_rules.linear_class_loss)
 def linear_cross_entropy(
     input: Tensor,
     linear_weight: Tensor,

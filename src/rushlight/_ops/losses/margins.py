@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from rushlight._core import dtypes
+from rushlight._names import layer_rules, rules
 from rushlight._ops import checks
 from rushlight._ops.comparison import where
 from rushlight._ops.distances import pairwise_distance
@@ -21,7 +22,7 @@ def _check_same_rank(name: str, *tensors: Tensor) -> None:
         raise RuntimeError(f"{name}: the tensors must have equally many dims, but are {sizes}")
 
 
-@op(namespace="nn.functional", autocast=FLOAT32)
+@op(namespace="nn.functional", autocast=FLOAT32, names=rules.unify)
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -37,7 +38,7 @@ def margin_ranking_loss(
     return reduced((-target * (input1 - input2) + float(margin)).clamp_min(0), reduction)
 
 
-@op(namespace="nn.functional", autocast=FLOAT32)
+@op(namespace="nn.functional", autocast=FLOAT32, names=rules.unify)
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -52,7 +53,11 @@ def hinge_embedding_loss(
     return reduced(apart + where(target != -1, input, 0), reduction)
 
 
-@op(namespace="nn.functional", autocast=FLOAT32)
+@op(
+    namespace="nn.functional",
+    autocast=FLOAT32,
+    names=rules.pattern("b", input1="b f", input2="b f", target="b"),
+)
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -103,7 +108,7 @@ def check_triplet_margin(margin: float) -> None:
         raise ValueError(f"a triplet loss needs a positive margin, not {margin}")
 
 
-@op(namespace="nn.functional", autocast=FLOAT32)
+@op(namespace="nn.functional", autocast=FLOAT32, names=layer_rules.unify_rows)
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -126,7 +131,7 @@ def triplet_margin_loss(
     return reduced(triplet_terms(anchor, positive, negative, distance, margin, swap), reduction)
 
 
-@op(forms=FUNCTIONAL, autocast=BY_PARTS)
+@op(forms=FUNCTIONAL, autocast=BY_PARTS, names=rules.by_parts)
 def triplet_margin_with_distance_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -162,7 +167,11 @@ def _misfit(name: str, input: Tensor, target: Tensor) -> Exception:
     )
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32)
+@op(
+    forms=FUNCTIONAL,
+    autocast=FLOAT32,
+    names=rules.pattern("b", input="b c", target="b", weight="c"),
+)
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -195,7 +204,7 @@ def multi_margin_loss(
     return reduced(losses.view(target.shape), reduction)
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.pattern("b", input="b _", target="b _"))
 def multilabel_margin_loss(
     input: Tensor,
     target: Tensor,

@@ -6,6 +6,7 @@ import math
 
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
+from rushlight._names import layer_rules, rules
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import FLOATS, check_kind, pointwise
 from rushlight._ops.losses.reducing import check_sizes, chosen_reduction, reduced
@@ -36,7 +37,7 @@ def _squared_error(input: Array, target: Array) -> Array:
     return error * error
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.unify)
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -51,7 +52,7 @@ def mse_loss(
     return _weighted(_squared_error(input, target), weight, reduction)
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.unify)
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -72,7 +73,7 @@ def _huber(error: Array, *, delta: Array) -> Array:
     return prims.where(size < delta, 0.5 * size * size, delta * (size - 0.5 * delta))
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.unify)
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -89,7 +90,7 @@ def huber_loss(
     return reduced(_weighted(losses, weight, "none"), reduction)
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.unify)
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -107,7 +108,7 @@ def smooth_l1_loss(
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
-@op(namespace="nn.functional", autocast=FLOAT32)
+@op(namespace="nn.functional", autocast=FLOAT32, names=rules.unify)
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -129,7 +130,7 @@ def kl_div(
     return reduced(losses, reduction)
 
 
-@op(namespace="nn.functional", autocast=FLOAT32)
+@op(namespace="nn.functional", autocast=FLOAT32, names=rules.unify)
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -184,7 +185,7 @@ def _variance_for(input: Tensor, var: Tensor | float) -> Tensor:
     return var
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=layer_rules.gaussian_loss)
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,

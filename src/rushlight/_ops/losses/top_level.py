@@ -5,6 +5,7 @@ Their default is no reduction. That is what PyTorch does, though its signatures 
 
 from __future__ import annotations
 
+from rushlight._names import layer_rules, rules
 from rushlight._ops.losses import binary, ctc, margins, regression
 from rushlight._ops.losses.reducing import reduced
 from rushlight._ops.table import FLOAT32, FUNCTION, op
@@ -19,7 +20,7 @@ def _named(reduction: int) -> str:
     return ("none", "mean", "sum")[reduction]
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -33,7 +34,7 @@ def binary_cross_entropy_with_logits(
     )
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
 def kl_div(
     input: Tensor, target: Tensor, reduction: int = 0, *, log_target: bool = False
 ) -> Tensor:
@@ -41,7 +42,7 @@ def kl_div(
     return regression.kl_div(input, target, reduction=_named(reduction), log_target=log_target)
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
 def poisson_nll_loss(
     input: Tensor, target: Tensor, log_input: bool, full: bool, eps: float, reduction: int
 ) -> Tensor:
@@ -51,7 +52,7 @@ def poisson_nll_loss(
     )
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
@@ -59,7 +60,7 @@ def margin_ranking_loss(
     return margins.margin_ranking_loss(input1, input2, target, margin, reduction=_named(reduction))
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
 def hinge_embedding_loss(
     input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = 0
 ) -> Tensor:
@@ -67,7 +68,7 @@ def hinge_embedding_loss(
     return margins.hinge_embedding_loss(input, target, margin, reduction=_named(reduction))
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=rules.same_as(margins.cosine_embedding_loss))
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
@@ -77,7 +78,7 @@ def cosine_embedding_loss(
     )
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=layer_rules.unify_rows)
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -94,7 +95,7 @@ def triplet_margin_loss(
     return reduced(losses, _named(reduction))
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=layer_rules.ctc_loss)
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

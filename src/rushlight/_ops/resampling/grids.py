@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._core.shapes import integers
+from rushlight._names import layer_rules
 from rushlight._ops.comparison import where
 from rushlight._ops.copies import cat, stack
 from rushlight._ops.elementwise import FLOATS, check_kind, pointwise
@@ -90,7 +91,7 @@ def _check_grid(input: Tensor, grid: Tensor, mode: str) -> None:
         raise RuntimeError(f"grid_sample: the grid is {grid.dtype}, but the input is {input.dtype}")
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, names=layer_rules.grid_sample)
 def grid_sample(
     input: Tensor,
     grid: Tensor,
@@ -125,7 +126,7 @@ def grid_sample(
     return standalone(result.to(input.dtype).view(batch, channels, *grid.shape[1:-1]))
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=layer_rules.grid_sample)
 def grid_sampler(
     input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
 ) -> Tensor:
@@ -136,7 +137,7 @@ def grid_sampler(
     return grid_sample(input, grid, *modes, bool(align_corners))
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=layer_rules.grid_sample)
 def grid_sampler_2d(
     input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
 ) -> Tensor:
@@ -146,7 +147,7 @@ def grid_sampler_2d(
     return grid_sampler(input, grid, interpolation_mode, padding_mode, align_corners)
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=layer_rules.grid_sample)
 def grid_sampler_3d(
     input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
 ) -> Tensor:
@@ -163,13 +164,13 @@ def _pixel_centres(like: Tensor, size: int, aligned: bool) -> Tensor:
     return centres if aligned else centres * (size - 1) / size
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=layer_rules.affine_grid)
 def affine_grid_generator(theta: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
     """Return ``nn.functional.affine_grid``."""
     return affine_grid(theta, size, bool(align_corners))
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=layer_rules.affine_grid)
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     """Return where each matrix in ``theta`` sends the pixels of images of sizes ``size``."""
     aligned, shape = _aligns("affine_grid", align_corners), integers(size)

@@ -16,6 +16,7 @@ from rushlight._core import devices, dtypes, formats, prims, shapes
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._names import rules
 from rushlight._ops.channel_order import is_channels_last
 from rushlight._ops.elementwise import UnsupportedDtypeError
 from rushlight._ops.gathering import take_at
@@ -177,7 +178,7 @@ def _check_mode(mode: str, count: int, align_corners: bool | None, antialias: bo
         raise ValueError("interpolate: mode 'lanczos' needs antialias, and takes no align_corners")
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=rules.keep)
 def interpolate(
     input: Tensor,
     size: Sizes = None,
@@ -219,7 +220,7 @@ def _warn_of_old_name(name: str) -> None:
     warnings.warn(f"{name} is deprecated; use interpolate", stacklevel=4)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=rules.keep)
 def upsample(
     input: Tensor,
     size: Sizes = None,
@@ -232,14 +233,14 @@ def upsample(
     return interpolate(input, size, scale_factor, mode, align_corners)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=rules.keep)
 def upsample_nearest(input: Tensor, size: Sizes = None, scale_factor: Factors = None) -> Tensor:
     """An old name for ``interpolate`` in its nearest mode."""
     _warn_of_old_name("upsample_nearest")
     return interpolate(input, size, scale_factor)
 
 
-@op(forms=FUNCTIONAL)
+@op(forms=FUNCTIONAL, names=rules.keep)
 def upsample_bilinear(input: Tensor, size: Sizes = None, scale_factor: Factors = None) -> Tensor:
     """An old name for ``interpolate`` in its bilinear mode, with ``align_corners``."""
     _warn_of_old_name("upsample_bilinear")

@@ -7,6 +7,7 @@ from typing import Any
 
 from rushlight._core.layout import Layout
 from rushlight._core.shapes import Shape
+from rushlight._names import layer_rules, rules
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, LOWER, op
 from rushlight._ops.windows import contraction
@@ -121,7 +122,7 @@ def _apply(
 def _declare(rank: int) -> None:
     name, transposed_name = f"conv{rank}d", f"conv_transpose{rank}d"
 
-    @op(forms=FUNCTION | FUNCTIONAL, autocast=LOWER)
+    @op(forms=FUNCTION | FUNCTIONAL, autocast=LOWER, names=layer_rules.convolution)
     @named(name)
     def conv(
         input: Tensor,
@@ -135,7 +136,7 @@ def _declare(rank: int) -> None:
         """Slide filters, [out, in / groups, *size], over the input and sum their products."""
         return _apply(name, rank, (input, weight, bias), stride, padding, dilation, groups)
 
-    @op(forms=FUNCTION | FUNCTIONAL, autocast=LOWER)
+    @op(forms=FUNCTION | FUNCTIONAL, autocast=LOWER, names=layer_rules.transposed_convolution)
     @named(transposed_name)
     def conv_transpose(
         input: Tensor,
@@ -156,7 +157,7 @@ for _rank in (1, 2, 3):
     _declare(_rank)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=layer_rules.convolution)
 def convolution(
     input: Tensor,
     weight: Tensor,
@@ -174,7 +175,11 @@ def convolution(
     return _apply("convolution", input.ndim - 2, operands, stride, padding, dilation, groups, extra)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, autocast=LOWER)
+@op(
+    forms=FUNCTION | FUNCTIONAL,
+    autocast=LOWER,
+    names=rules.pattern("t b o", input="t b i", weight="_ i o", bias="o"),
+)
 def conv_tbc(input: Tensor, weight: Tensor, bias: Tensor, pad: int = 0) -> Tensor:
     """Convolve [time, batch, channel] over time, by a weight of [size, in, out]."""
     operands = (input.permute(1, 2, 0), weight.permute(2, 1, 0), bias)

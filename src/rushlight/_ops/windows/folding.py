@@ -9,6 +9,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._names import rules
 from rushlight._ops import elementwise, factories
 from rushlight._ops.table import op
 from rushlight._ops.windows import geometry
@@ -51,7 +52,7 @@ def _taps(input: Tensor, window: Window) -> Tensor:
     return _im2col(input, window=window, fill=0)
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", names=rules.pattern("... _ _", input="... _ _ _"))
 def unfold(
     input: Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
 ) -> Tensor:
@@ -63,7 +64,7 @@ def unfold(
     return tape.standalone(taps.flatten(-2).flatten(-4, -2))
 
 
-@op(namespace="nn.functional")
+@op(namespace="nn.functional", names=rules.pattern("... _ _ _", input="... _ _"))
 def fold(
     input: Tensor,
     output_size: Any,

@@ -9,6 +9,7 @@ from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.shapes import Shape
+from rushlight._names import rules
 from rushlight._ops import factories, sampling
 from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._ops.windows import pooling
@@ -140,27 +141,27 @@ def _declare(rank: int) -> None:
     avg_name, max_name = f"adaptive_avg_pool{rank}d", f"adaptive_max_pool{rank}d"
     unpool_name, precision = f"max_unpool{rank}d", FLOAT32 if rank == 3 else ""
 
-    @op(forms=FUNCTIONAL | FUNCTION * (rank == 1), autocast=precision)
+    @op(forms=FUNCTIONAL | FUNCTION * (rank == 1), autocast=precision, names=rules.keep)
     @named(avg_name)
     def averages(input: Tensor, output_size: Any) -> Tensor:
         """Cut the image into ``output_size`` bins, which may overlap, and return their means."""
         sizes = _target_sizes(avg_name, input, output_size, rank)
         return _adaptive_averages(avg_name, input, sizes)
 
-    @op(namespace="nn.functional", autocast=precision)
+    @op(namespace="nn.functional", autocast=precision, names=rules.keep)
     @named(max_name)
     def maxima(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         """Cut the image into ``output_size`` bins, which may overlap, and return their maxima."""
         sizes = _target_sizes(max_name, input, output_size, rank)
         return _adaptive_maxima(max_name, input, sizes, return_indices)
 
-    @op(forms=FUNCTIONAL, autocast=precision)
+    @op(forms=FUNCTIONAL, autocast=precision, names=rules.keep)
     @named(f"{max_name}_with_indices")
     def with_indices(input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
         """Return each bin's largest element, and its place in the flattened image."""
         return maxima(input, output_size, True)
 
-    @op(forms=FUNCTIONAL, autocast=FLOAT32)
+    @op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.unify)
     @named(unpool_name)
     def unpool(
         input: Tensor,
@@ -184,7 +185,7 @@ def _declare(rank: int) -> None:
 def _declare_fractional(rank: int, suffix: str) -> None:
     name = f"fractional_max_pool{rank}d{suffix}"
 
-    @op(forms=FUNCTIONAL, autocast=FLOAT32)
+    @op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.keep)
     @named(name)
     def maxima(
         input: Tensor,
@@ -200,7 +201,7 @@ def _declare_fractional(rank: int, suffix: str) -> None:
         return found if return_indices or suffix else found[0]
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.keep)
 def adaptive_max_pool1d(input: Tensor, output_size: Any) -> tuple[Tensor, Tensor]:
     """Return each bin's largest element, and its place."""
     name = "adaptive_max_pool1d"

@@ -16,6 +16,8 @@ import rushlight as rl
 from rushlight._ops import table
 
 OURS = ("rushlight.compat", "rushlight.lazy")
+ADDED = {"rushlight": ["by_name"]}
+FROZEN = {"rushlight._rebuild_tensor_v1", "rushlight._rebuild_named_tensor_v1"}
 MODULES = ["rushlight"] + [
     each.name for each in pkgutil.walk_packages(rl.__path__, "rushlight.") if "._" not in each.name
 ]
@@ -33,14 +35,14 @@ def private_names(obj):
     stored = pickle.dumps(obj, 2) + saved(obj).getvalue()
     names = re.findall(rb"c(rushlight[\w.]*)\n(\w+)\n", stored)
     paths = {b".".join(each).decode() for each in names}
-    return {path for path in paths if "._" in path} - {"rushlight._rebuild_tensor_v1"}
+    return {path for path in paths if "._" in path} - FROZEN
 
 
 @pytest.mark.parametrize("name", [name for name in MODULES if not name.startswith(OURS)])
 def test_every_public_name_is_pytorchs(name):
     theirs = importlib.import_module(name.replace("rushlight", "torch"))
     ours = importlib.import_module(name)
-    assert [each for each in ours.__all__ if not hasattr(theirs, each)] == []
+    assert [each for each in ours.__all__ if not hasattr(theirs, each)] == ADDED.get(name, [])
 
 
 def test_no_op_that_pytorch_has_is_left_out():
@@ -95,7 +97,7 @@ def test_ordinary_objects_store_no_private_name():
         rl.optim.optimizer.required,
         *(schedules.SequentialLR(optimizer, parts, [1]), schedules.ReduceLROnPlateau(optimizer)),
         *(rl.Generator(), rl.int8, rl.channels_last, rl.strided, rl.finfo(), rl.iinfo(rl.int8)),
-        *(rl.device("cpu"), rl.Size([1]), rl.ones(2).max(0)),
+        *(rl.device("cpu"), rl.Size([1]), rl.ones(2).max(0), rl.ones(2, names=["N"])),
         rl.utils.data.DataLoader(rl.utils.data.TensorDataset(rl.ones(2)), shuffle=True),
     ]
     assert private_names(things) == set()

@@ -10,9 +10,11 @@ import numpy as np
 from rushlight._core import devices, dtypes, shapes
 from rushlight._core.graph import Value
 from rushlight._core.layout import Layout, packed, strided
+from rushlight._core.names import Clash, checked
 from rushlight._ops.table import method
 from rushlight._runtime import recording
 from rushlight._tensor import mapping
+from rushlight._tensor.naming import set_names
 from rushlight._tensor.storage import MAPPED, Storage
 from rushlight._tensor.tensor import Tensor, detached, on_storage, requires_grad
 
@@ -80,7 +82,16 @@ def _rebuild_tensor_v1(
     return tensor
 
 
-_rebuild_tensor_v1.__module__ = "rushlight"
+def _rebuild_named_tensor_v1(names: tuple[str | None, ...], *arguments: Any) -> Tensor:
+    """Stored pickles of named tensors call this, so it must never change either."""
+    tensor = _rebuild_tensor_v1(*arguments)
+    try:
+        return set_names(tensor, checked(names, tensor.ndim))
+    except (Clash, TypeError) as error:
+        raise RuntimeError(f"a pickled tensor's dim names are damaged: {error.args[0]}") from None
+
+
+_rebuild_tensor_v1.__module__ = _rebuild_named_tensor_v1.__module__ = "rushlight"
 
 
 @method
@@ -93,6 +104,8 @@ def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
         contents = storage.value.layout.nbytes if self.is_meta else raw_bytes(storage).tobytes()
     geometry = (layout.dtype._name, layout.shape, layout.strides, layout.offset)
     arguments = (type(self), contents, *geometry, requires_grad(self))
+    if self._names:
+        return _rebuild_named_tensor_v1, (self._names, *arguments), self.__getstate__()
     return _rebuild_tensor_v1, arguments, self.__getstate__()
 
 
@@ -125,7 +138,7 @@ def set_state(tensor: Tensor, state: Any) -> Tensor:
 
 @method
 def __copy__(self: Tensor) -> Tensor:
-    alias = detached(self, type(self))
+    alias = set_names(detached(self, type(self)), self._names)
     alias._tracked = requires_grad(self)
     return set_state(alias, self.__getstate__())
 
@@ -151,9 +164,10 @@ def check_leaf(tensor: Tensor) -> None:
 
 
 def finish_deepcopy(original: Tensor, twin: Tensor, memo: dict[Any, Any]) -> Tensor:
-    """Give ``twin``, which has the elements already, the attributes of ``original``."""
+    """Give ``twin``, which has the elements already, the names and attributes of ``original``."""
     memo[id(original)] = twin
     twin._tracked = requires_grad(original)
+    set_names(twin, original._names)
     return set_state(twin, copy.deepcopy(original.__getstate__(), memo))
 
 

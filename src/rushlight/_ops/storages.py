@@ -14,8 +14,11 @@ import numpy as np
 
 from rushlight._core import devices, dtypes, shapes
 from rushlight._core.layout import packed, strided
+from rushlight._core.names import Names, unified
 from rushlight._core.refcounts import PrivateMap
-from rushlight._ops import factories, legacy
+from rushlight._names import rules
+from rushlight._names.use import Use
+from rushlight._ops import factories, legacy, name_guard
 from rushlight._ops.pickling import storage_on
 from rushlight._ops.reading import address_of
 from rushlight._ops.table import FUNCTION, METHOD, method, op
@@ -271,7 +274,7 @@ TYPES = {
 }
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.nameless)
 def is_storage(obj: object) -> bool:
     """Return whether ``obj`` is a storage."""
     return isinstance(obj, StorageBase)
@@ -308,14 +311,27 @@ def is_shared(self: Tensor) -> bool:
     return mapping.is_between_processes(self._storage)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.nameless)
 def is_set_to(input: Tensor, tensor: Tensor) -> bool:
     """Return whether both tensors have the same storage, sizes, strides and offset."""
     ours, theirs = ((x.shape, x.stride(), x.storage_offset()) for x in (input, tensor))
     return input._storage is tensor._storage and ours == theirs
 
 
-@op(forms=METHOD)
+def _names_after_set(use: Use) -> Names:
+    """As ``copy_``, if the source is taken as it is. New sizes make new dims, like as_strided."""
+    target, source, size = use["input"], use["source"], use["size"]
+    names = use.of("source") if size is None else ()
+    if not target._names:
+        return names
+    if size is None:
+        size = (0,) if source is None else _shown_by(source, target).shape
+    if shapes.integers(size) != target.shape:
+        raise name_guard.RESIZED
+    return unified(target._names, names)
+
+
+@op(forms=METHOD, names=_names_after_set)
 def set_(
     input: Tensor,
     source: Tensor | StorageBase | None = None,

@@ -25,7 +25,7 @@ from rushlight._ops.storages import TypedStorage
 from rushlight._tensor import mapping
 from rushlight._tensor.storage import EXPORTED, Storage
 from rushlight._tensor.tensor import Tensor, detached
-from rushlight.serialization import _names, _rebuilding
+from rushlight.serialization import _dim_names, _names, _rebuilding
 from rushlight.serialization._placing import placed
 
 _CHUNK = 1 << 22  # Reading in pieces avoids a second copy of a large storage.
@@ -65,12 +65,15 @@ def load(
     safe = pickle_module is None if weights_only is None else weights_only
     options = {"encoding": "utf-8", **pickle_load_args}
 
-    def unpickle(file: IO[bytes], find_storage: Callable[..., TypedStorage]) -> Any:
+    def unpickle(
+        file: IO[bytes], find_storage: Callable[..., TypedStorage], known: Any = _rebuilding.BY_NAME
+    ) -> Any:
         def resolve(saved_id: Any) -> Any:
             # The old format also lists each module's class this way, beside its source text.
             return saved_id[1] if saved_id[0] == "module" else find_storage(*saved_id[1:])
 
         unpickler = (_SafeUnpickler if safe else _Unpickler)(file, **options)
+        unpickler.known = known
         unpickler.persistent_load = resolve  # type: ignore
         return unpickler.load()
 
@@ -144,7 +147,14 @@ def _load_zip(
                 found[key] = placed(read, dtype, count, location, map_location)
             return found[key]
 
-        return unpickle(io.BytesIO(archive.read(records["data.pkl"])), find_storage)
+        pickled = io.BytesIO(archive.read(records["data.pkl"]))
+        if _dim_names.RECORD not in records:
+            return unpickle(pickled, find_storage)
+        names = _dim_names.Reader(archive.read(records[_dim_names.RECORD]))
+        named = {path: names.naming(each) for path, each in _rebuilding.PLAIN_TENSORS.items()}
+        obj = unpickle(pickled, find_storage, _rebuilding.BY_NAME | named)
+        names.finish()
+        return obj
 
 
 def _records(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
@@ -239,8 +249,10 @@ def _fill(elements: np.ndarray, file: _WholeReads) -> None:
 
 
 class _Unpickler(pickle.Unpickler):
+    known: dict[str, Any]  # What stands in for PyTorch's functions and classes.
+
     def find_class(self, module: str, name: str) -> Any:
-        if known := _rebuilding.BY_NAME.get(f"{module}.{name}"):
+        if known := self.known.get(f"{module}.{name}"):
             return known
         ours = _names.our_module(module)
         try:
@@ -260,10 +272,11 @@ class _SafeUnpickler(pickle._Unpickler):
     """The Python unpickler, because the C one lets a file set any attribute of any object."""
 
     stack: list[Any]
+    known: dict[str, Any]
 
     def find_class(self, module: str, name: str) -> Any:
         path = f"{'builtins' if module == '__builtin__' else module}.{name}"
-        allowed = _rebuilding.BY_NAME | _PLAIN_DATA | _names.allowed_by_user()
+        allowed = self.known | _PLAIN_DATA | _names.allowed_by_user()
         if path in allowed:
             return allowed[path]
         raise pickle.UnpicklingError(

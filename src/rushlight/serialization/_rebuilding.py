@@ -14,6 +14,7 @@ from rushlight._core.shapes import Size
 from rushlight._ops import results
 from rushlight._ops.pickling import checked_layout, meta_storage, set_state
 from rushlight._ops.storages import CLASS_NAMES, TypedStorage, handle
+from rushlight._tensor.naming import set_names
 from rushlight._tensor.tensor import Tensor, detached, on_storage
 from rushlight.nn.parameter import Parameter
 from rushlight.torch_version import TorchVersion
@@ -66,7 +67,7 @@ def _meta_tensor(dtype: Any, shape: Any, strides: Any, requires_grad: bool) -> T
 
 
 def _parameter(data: Any, requires_grad: bool, hooks: Any, state: Any = None) -> Tensor:
-    parameter = detached(_expect(data, Tensor), Parameter)
+    parameter = set_names(detached(_expect(data, Tensor), Parameter), data._names)
     return set_state(parameter.requires_grad_(requires_grad), state)
 
 
@@ -74,7 +75,8 @@ def _from_type(rebuild: Any, cls: Any, arguments: Any, state: Any) -> Tensor:
     if not issubclass(_expect(cls, type), Tensor):
         raise pickle.UnpicklingError(f"load: {cls.__name__} is not a subclass of Tensor")
     plain = _expect(rebuild(*arguments), Tensor)
-    return set_state(detached(plain, cls).requires_grad_(plain.requires_grad), state)
+    tensor = set_names(detached(plain, cls), plain._names)
+    return set_state(tensor.requires_grad_(plain.requires_grad), state)
 
 
 def _layout(name: str) -> formats.layout:
@@ -83,12 +85,16 @@ def _layout(name: str) -> formats.layout:
     return formats.strided
 
 
-# A storage class serves only to name a dtype.
-BY_NAME: dict[str, Any] = {
+# Each tensor in a file starts as one call of one of these.
+PLAIN_TENSORS: dict[str, Any] = {
     "torch._utils._rebuild_tensor": _tensor_v2,
     "torch._utils._rebuild_tensor_v2": _tensor_v2,
     "torch._utils._rebuild_tensor_v3": _tensor_v3,
     "torch._utils._rebuild_meta_tensor_no_storage": _meta_tensor,
+}
+# A storage class serves only to name a dtype.
+BY_NAME: dict[str, Any] = {
+    **PLAIN_TENSORS,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
     "torch._tensor._rebuild_from_type_v2": _from_type,

@@ -17,12 +17,14 @@ from dataclasses import dataclass
 from typing import IO, Any, NoReturn
 
 from rushlight._core import devices, dtypes, formats
+from rushlight._core.names import Names, describe
 from rushlight._ops.pickling import raw_bytes
 from rushlight._ops.storages import CLASS_NAMES, StorageBase, TypedStorage, handle
+from rushlight._tensor.naming import set_names
 from rushlight._tensor.storage import Storage
 from rushlight._tensor.tensor import Tensor, detached, requires_grad
 from rushlight.nn.parameter import Parameter
-from rushlight.serialization import _names
+from rushlight.serialization import _dim_names, _names
 
 _ALIGNMENT = 64  # Of each record's bytes, so that a reader can map the file.
 
@@ -51,7 +53,7 @@ def save(
     write = _write_zip if _use_new_zipfile_serialization else _write_legacy
     destination: Any = f
     with replacing(destination) if is_path else contextlib.nullcontext(destination) as file:
-        write(file, pickled.getvalue(), pickler.records)
+        write(file, pickled.getvalue(), pickler)
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,16 @@ class _Pickler(pickle._Pickler):
     def __init__(self, file: IO[bytes], protocol: int, legacy: bool) -> None:
         super().__init__(file, protocol)
         self.records: dict[Storage, _Record] = {}
+        self.dim_names: list[Names | None] = []
+        self._legacy = legacy
         self._id_suffix = (None,) if legacy else ()
+
+    def save_reduce(self, rebuild: Any, *args: Any, obj: Any = None, **kwargs: Any) -> None:
+        super().save_reduce(rebuild, *args, obj=obj, **kwargs)  # type: ignore[misc]
+        # Only now, as a reader makes the tensors among a tensor's attributes before that tensor.
+        # A Parameter takes the names of its data, which is listed.
+        if type(rebuild) is _Global and isinstance(obj, Tensor) and not isinstance(obj, Parameter):
+            self.dim_names.append(obj._names)
 
     def save_global(self, obj: Any, name: str | None = None) -> None:
         ours = name or obj.__qualname__
@@ -129,9 +140,15 @@ class _Pickler(pickle._Pickler):
             return _Global("torch.serialization", "_get_layout"), (repr(obj),)
         if not isinstance(obj, Tensor) or type(obj).__reduce_ex__ is not Tensor.__reduce_ex__:
             return NotImplemented
+        if self._legacy and obj._names:
+            raise RuntimeError(
+                f"save of {describe(obj._names, obj.shape)}: the legacy format has no place for "
+                "dim names. Use the zip format, which is the default, or rename(None)."
+            )
         state = obj.__getstate__()
         if isinstance(obj, Parameter):
-            arguments: Any = (detached(obj), requires_grad(obj), collections.OrderedDict())
+            data = set_names(detached(obj), obj._names)
+            arguments: Any = (data, requires_grad(obj), collections.OrderedDict())
             if state is None:
                 return _rebuilder("parameter"), arguments
             return _rebuilder("parameter_with_state"), (*arguments, state)
@@ -172,7 +189,7 @@ class _Stream:
         self._file.flush()
 
 
-def _write_zip(file: IO[bytes], pickled: bytes, records: dict[Storage, _Record]) -> None:
+def _write_zip(file: IO[bytes], pickled: bytes, pickler: _Pickler) -> None:
     stream: Any = _Stream(file)
     with zipfile.ZipFile(stream, "w") as archive:
 
@@ -188,13 +205,15 @@ def _write_zip(file: IO[bytes], pickled: bytes, records: dict[Storage, _Record])
 
         add("data.pkl", pickled)
         add("byteorder", sys.byteorder.encode())
-        for storage, record in records.items():
+        if any(pickler.dim_names):
+            add(_dim_names.RECORD, _dim_names.encoded(pickler.dim_names))
+        for storage, record in pickler.records.items():
             add(f"data/{record.key}", raw_bytes(storage).data)
         add("version", b"3\n")
 
 
-def _write_legacy(file: IO[bytes], pickled: bytes, records: dict[Storage, _Record]) -> None:
-    stream = _Stream(file)
+def _write_legacy(file: IO[bytes], pickled: bytes, pickler: _Pickler) -> None:
+    stream, records = _Stream(file), pickler.records
     machine = {"protocol_version": _names.LEGACY_VERSION, "little_endian": True}
     for header in (_names.LEGACY_MAGIC, _names.LEGACY_VERSION, machine):
         stream.write(pickle.dumps(header, 2))

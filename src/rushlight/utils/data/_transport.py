@@ -15,6 +15,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._ops.pickling import checked_layout, raw_bytes, storage_on
 from rushlight._tensor import mapping
+from rushlight._tensor.naming import set_names
 from rushlight._tensor.storage import Storage
 from rushlight._tensor.tensor import Tensor, on_storage, requires_grad
 
@@ -44,12 +45,16 @@ class _Pickler(ForkingPickler):
         sent = obj.detach().clone() if is_part and not self.keep_views else obj
         layout = sent._layout
         geometry = (layout.dtype, layout.shape, layout.strides, layout.offset)
-        return _tensor, (type(obj), sent._storage, geometry, requires_grad(obj)), obj.__getstate__()
+        arguments = (type(obj), sent._storage, geometry, requires_grad(obj), obj._names)
+        return _tensor, arguments, obj.__getstate__()
 
 
 def _storage(contents: bytearray, dtype: dtypes.dtype) -> Storage:
     return storage_on(np.frombuffer(contents, dtype._numpy), dtype)
 
 
-def _tensor(cls: type[Tensor], storage: Storage, geometry: Any, needs_grad: bool) -> Tensor:
-    return on_storage(storage, checked_layout(storage, *geometry), cls).requires_grad_(needs_grad)
+def _tensor(
+    cls: type[Tensor], storage: Storage, geometry: Any, needs_grad: bool, names: Any
+) -> Tensor:
+    tensor = on_storage(storage, checked_layout(storage, *geometry), cls)
+    return set_names(tensor, names).requires_grad_(needs_grad)

@@ -163,7 +163,7 @@ def test_an_unreadable_record_is_reported(record, cause):
 
 def test_names_in_a_pickle_are_checked():
     stored = pickle.dumps(rl.ones(2, names=["batch"])).replace(b"batch", b"b tch")
-    with pytest.raises(RuntimeError, match="damaged.*'b tch'"):
+    with pytest.raises(RuntimeError, match=r"damaged.*'b tch'"):
         pickle.loads(stored)
 
 

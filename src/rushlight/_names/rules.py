@@ -37,9 +37,8 @@ def unify_and_drop(use: Use) -> Names:
     return ()
 
 
-def new(use: Use) -> Names:
-    """A factory. It takes ``names=``."""
-    return ()
+def new(use: Use) -> None:
+    """A factory. It takes ``names=``, and fills a named ``out=`` as it is."""
 
 
 def like(use: Use) -> Names:
@@ -147,6 +146,7 @@ def contract(use: Use) -> Names | None:
     return names if any(each._names for each in use.tensors) else None
 
 
-def contract_and_add(use: Use) -> Names:
+def contract_and_add(use: Use) -> Names | None:
     """A product of the last two tensors, added to the first."""
-    return unified(contracted(*map(names_of, use.tensors[1:3])), use.names)
+    names = unified(contracted(*map(names_of, use.tensors[1:3])), use.names)
+    return names if any(each._names for each in use.tensors) else None

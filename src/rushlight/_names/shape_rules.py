@@ -97,8 +97,10 @@ def ravel(use: Use) -> Names:
     return use.names if len(use.names) == 1 else ()
 
 
-def named_sizes(sizes: Any) -> tuple[Any, Names | None]:
+def named_sizes(sizes: Any, names: Any = None) -> tuple[Any, Names | None]:
     """Split ``unflatten``'s sizes from their names, if they have any."""
+    if names is not None:
+        return sizes, basics.checked(names, len(sizes))
     pairs = list(sizes.items()) if isinstance(sizes, Mapping) else sizes
     if not (isinstance(pairs, Sequence) and pairs and isinstance(pairs[0], (tuple, list))):
         return pairs, None
@@ -106,7 +108,7 @@ def named_sizes(sizes: Any) -> tuple[Any, Names | None]:
 
 
 def unflatten(use: Use) -> Names:
-    sizes, names = named_sizes(use["sizes"])
+    sizes, names = named_sizes(use["sizes"], use["names"])
     if names is None and len(sizes) == 1:
         return use.names
     return replaced(use.names, use.dim(), *(names or [None] * len(sizes)))

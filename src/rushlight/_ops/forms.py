@@ -62,7 +62,7 @@ def function_form(entry: Op) -> Function:
                 raise _not_a_tensor(entry, entry.parameters[at], args[at])
         if kwargs:
             _check_keywords(entry, by_name, kwargs)
-            if "names" in kwargs:
+            if "names" in kwargs and "names" not in entry.parameters:
                 return name_guard.call_with_names(entry, args, kwargs)
         try:
             if _INTERCEPTORS:

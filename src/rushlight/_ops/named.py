@@ -27,6 +27,8 @@ def explaining(op: str, *tensors: Tensor) -> Iterator[None]:
 
 def _assign_names(self: Tensor, names: Sequence[Name] | None) -> None:
     with explaining("names", self):
+        if not isinstance(names, (tuple, list, type(None))):  # Here the old API had no TypeError.
+            raise Clash(f"a {type(names).__name__} was assigned", "Give a tuple, a list or None.")
         naming.set_names(self, basics.checked(names, self.ndim))
 
 

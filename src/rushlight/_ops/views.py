@@ -131,9 +131,9 @@ def ravel(input: Tensor) -> Tensor:
 
 
 @op(names=shape_rules.unflatten)
-def unflatten(input: Tensor, dim: int, sizes: Any) -> Tensor:
+def unflatten(input: Tensor, dim: int, sizes: Any, names: Any = None) -> Tensor:
     """Split one dim into several: by sizes, or by ``(name, size)`` pairs or a dict of them."""
-    sizes, names = shape_rules.named_sizes(sizes)
+    sizes, names = shape_rules.named_sizes(sizes, names)
     result = _reshaped(
         input, _unflatten_layout(input._layout, operator.index(dim), integers(sizes))
     )

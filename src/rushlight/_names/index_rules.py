@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from rushlight._core import dtypes
 from rushlight._core import names as basics
 from rushlight._core.names import Name, Names, matched, replaced, unified, without
-from rushlight._names.use import Use, names_of
+from rushlight._names.use import Rule, Use, names_of
 from rushlight._tensor.tensor import Tensor
 
 
@@ -37,6 +37,7 @@ def indexed(names: Names, items: Sequence[Any]) -> Names:
     blocks: dict[int, Names] = {}  # Of each tensor, by its place in the result.
     for item in items:
         count = unmentioned if item is ... else dims_consumed(item)
+        unmentioned *= item is not ...  # A second ellipsis stands for nothing.
         taken, rest = tuple(rest[:count]), rest[count:]
         if isinstance(item, Tensor):
             is_lone = sum(isinstance(each, Tensor) for each in items) == 1
@@ -102,3 +103,28 @@ def scatter_slices(use: Use) -> Names:
         matched(*index, source[use.dim()])
     unified(_others(use.names, use.dim()), _others(source, use.dim()))
     return use.names
+
+
+def scatter_into(part: Rule) -> Rule:
+    """For an op that puts ``src`` in the view that ``part`` names. The target's names stay."""
+
+    def rule(use: Use) -> Names:
+        unified(cast(Names, part(use)), use.of("src"))
+        return use.names
+
+    return rule
+
+
+def put(use: Use) -> Names:
+    """Index and source are read as flat, so their dims pair up only if their sizes agree."""
+    if use["index"].shape == use["source"].shape:
+        unified(use.of("index"), use.of("source"))
+    return use.names
+
+
+def segments(use: Use) -> Names:
+    """Like ``gather``: the dim of the segments takes their name, if they have one."""
+    *leading, name = use.of("lengths" if use["offsets"] is None else "offsets")
+    axis = use.dim("axis")
+    shared = unified(use.names[:axis], tuple(leading))
+    return (*shared, name or use.names[axis], *use.names[axis + 1 :])

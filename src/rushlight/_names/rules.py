@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from rushlight._core.names import Name, Names, matched, unified, without
-from rushlight._names.use import Rule, Use, names_of
+from rushlight._core.names import Name, Names, distinct, matched, unified, without
+from rushlight._names.use import Rule, Use, names_of, reads_dims
 
 
 def keep(use: Use) -> Names:
@@ -48,8 +48,12 @@ def like(use: Use) -> Names:
 
 def copied(use: Use) -> Names:
     """A factory that takes data, which may be a tensor; then ``names=`` must be its names."""
-    data = use["data"] if "data" in use.op.parameters else use.args[-1] if use.args else None
-    return names_of(data)
+    return names_of(use.rest[0] if use.rest else use.given.get("data", use["obj"]))
+
+
+def drawn(use: Use) -> Names:
+    """A factory whose parameters may be tensors. ``names=`` refines their names."""
+    return unify(use)
 
 
 def by_parts(use: Use) -> None:
@@ -75,14 +79,24 @@ def remove(use: Use) -> Names:
     return reduced(use, use.names)
 
 
+@reads_dims
+def unify_along(use: Use) -> Names:
+    """Like ``unify``, where ``dim`` is a dim of the tensors once they are broadcast."""
+    names = unify(use)
+    use.resolve("dim", names)
+    return names
+
+
+@reads_dims
 def unify_and_remove(use: Use) -> Names:
     """A reduction of several tensors, such as one with a mask."""
-    return reduced(use, unify(use))
+    return reduced(use, unify_along(use))
 
 
 def same_as(function: Callable[..., Any]) -> Rule:
     """For an op that hands all of its arguments to another."""
 
+    @reads_dims
     def rule(use: Use) -> Any:
         other = function.op  # type: ignore[attr-defined]
         return other.name_rule(Use(other, use.args, use.kwargs))
@@ -137,7 +151,7 @@ class Labels:
 
 def contracted(left: Names, right: Names) -> Names:
     """Return the names of a matrix product. The dims that it sums over are not compared."""
-    return unified(left[:-2], right[:-2]) + left[-2:-1] + right[1:][-1:]
+    return distinct(unified(left[:-2], right[:-2]) + left[-2:-1] + right[1:][-1:])
 
 
 def contract(use: Use) -> Names | None:

@@ -8,10 +8,19 @@ from typing import Any
 
 from rushlight._core import dtypes, shapes
 from rushlight._core import names as basics
-from rushlight._core.names import Clash, Name, Names, checked_name, replaced, unified, without
+from rushlight._core.names import (
+    Clash,
+    Name,
+    Names,
+    checked_name,
+    matched,
+    replaced,
+    unified,
+    without,
+)
 from rushlight._core.shapes import Shape, wrap_dim, wrap_dims
 from rushlight._names.rules import unify
-from rushlight._names.use import Use, names_of
+from rushlight._names.use import Use, names_of, reads_dims
 
 
 def _in_order(names: Names, order: Sequence[int]) -> Names:
@@ -49,10 +58,12 @@ def _with_new_dim(use: Use, names: Names) -> Names:
     return (*names[:dim], checked_name(use["name"]), *names[dim:])
 
 
+@reads_dims
 def unsqueeze(use: Use) -> Names:
     return _with_new_dim(use, use.names)
 
 
+@reads_dims
 def stack(use: Use) -> Names:
     return _with_new_dim(use, unify(use))
 
@@ -84,8 +95,7 @@ def flattened_range(start: Any, end: Any, name: Name, rank: int) -> tuple[int, i
 def flatten(use: Use) -> Names:
     start = use["start_dim"] if use["dims"] is None else use["dims"]
     for parameter in ("start_dim", "end_dim")[: 1 if isinstance(start, (list, tuple)) else 2]:
-        if parameter in use.given:
-            use.resolve(parameter)
+        use.resolve(parameter)
     start = use["start_dim"] if use["dims"] is None else use["dims"]
     first, last, name = flattened_range(start, use["end_dim"], use["out_dim"], len(use.names))
     if first == last and name is None:
@@ -162,4 +172,56 @@ def reshape_as(use: Use) -> Names:
 
 def same_names(use: Use) -> Names:
     """For ``resize_as_``, whose target takes the other's names as any write would."""
-    return basics.padded(names_of(use.tensors[1]), len(use.names))
+    return names_of(use.tensors[1])
+
+
+@reads_dims
+def tile(use: Use) -> Names:
+    """Its ``dims`` are counts."""
+    return use.names
+
+
+def added_last(use: Use) -> Names:
+    return (*use.names, None)
+
+
+@reads_dims
+def diag_embed(use: Use) -> Names:
+    """The last dim is spread over two new ones."""
+    names = list(use.names[:-1])
+    for dim in sorted(wrap_dims((use["dim1"], use["dim2"]), len(names) + 2)):
+        names.insert(dim, None)
+    return tuple(names)
+
+
+def rot90(use: Use) -> Names:
+    first, second = use.dims("dims")
+    swapped = {first: second, second: first} if use["k"] % 2 else {}
+    return _in_order(use.names, [swapped.get(dim, dim) for dim in range(len(use.names))])
+
+
+def meshgrid(use: Use) -> Names:
+    names = [(names_of(each) or (None,))[0] for each in use.tensors]
+    if use["indexing"] == "xy":
+        names[:2] = names[1::-1]
+    return tuple(names)
+
+
+def atleast_3d(use: Use) -> list[Names]:
+    return [x if len(x) >= 3 else (None, None, *x, None)[-3:] for x in map(names_of, use.tensors)]
+
+
+def dstack(use: Use) -> Names:
+    return unified(*atleast_3d(use))
+
+
+def column_stack(use: Use) -> Names:
+    return unified(*(x if len(x) >= 2 else (*x, None) for x in map(names_of, use.tensors)))
+
+
+def repeat_interleave(use: Use) -> Names:
+    """A count for each slice must match the dim. Counts alone give a new one."""
+    if use["repeats"] is None or (use["dim"] is None and len(use.names) != 1):
+        return ()
+    dim = wrap_dim(use["dim"] or 0, len(use.names))
+    return replaced(use.names, dim, matched(use.names[dim], *use.of("repeats")))

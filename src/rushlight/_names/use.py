@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from rushlight._core import names as basics
 from rushlight._core import shapes
@@ -57,10 +57,12 @@ class Use:
         keywords = [value for name, value in self.given.items() if name not in op.parameters]
         self.tensors = tensors_in((*declared, *self.rest, *keywords))
         self.names = names_of(self.tensors[0]) if self.tensors else ()  # Of the first tensor.
+        if has_own_dims(op.name_rule):
+            return
         for name in _DIM_PARAMETERS.intersection(self.given):
             self.resolve(name)
         if op.rest_name in ("dims", "order"):
-            args[len(op.parameters) :] = map(self._positions, self.rest)
+            args[len(op.parameters) :] = [positions(each, self.names) for each in self.rest]
 
     def __getitem__(self, parameter: str) -> Any:
         """An argument that the op does not have reads as None."""
@@ -84,24 +86,43 @@ class Use:
     def dims(self, parameter: str = "dim") -> shapes.Shape:
         return shapes.wrap_dims(self[parameter], len(self.names))
 
-    def resolve(self, parameter: str) -> None:
-        value = self.given[parameter] = self._positions(self.given[parameter])
+    def resolve(self, parameter: str, names: Names | None = None) -> None:
+        """Turn names in an argument into positions: among ``names``, or in the first tensor."""
+        if parameter in self.given:
+            self.replace(parameter, positions(self[parameter], names or self.names))
+
+    def replace(self, parameter: str, value: Any) -> None:
+        """Change an argument that was given, for the op too."""
+        self.given[parameter] = value
         if parameter in self.kwargs:
             self.kwargs[parameter] = value
         else:
             self.args[self.op.parameters.index(parameter)] = value
 
-    def _positions(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return basics.position(value, self.names)
-        if isinstance(value, (list, tuple)) and any(isinstance(each, str) for each in value):
-            return [
-                basics.position(x, self.names) if x is None or isinstance(x, str) else x
-                for x in value
-            ]
-        return value
+
+def positions(dims: Any, names: Names) -> Any:
+    """Return a dim, or a list of them, with each name replaced by its position."""
+    if isinstance(dims, str):
+        return basics.position(dims, names)
+    if isinstance(dims, (list, tuple)) and any(isinstance(each, str) for each in dims):
+        return [basics.position(x, names) if x is None or isinstance(x, str) else x for x in dims]
+    return dims
 
 
 # A rule returns the names of every result, or a list with those of each. Missing leading names are
 # None, so () means no names. None is the same, but leaves a named ``out=`` alone.
 Rule = Callable[[Use], Names | list[Names] | None]
+R = TypeVar("R", bound=Rule)
+
+
+def reads_dims(rule: R) -> R:
+    """Mark the rule of an op whose dim arguments are not dims of its first tensor.
+
+    The rule resolves any that may be names. In the others, the op itself refuses a name.
+    """
+    rule.reads_dims = True  # type: ignore[attr-defined]
+    return rule
+
+
+def has_own_dims(rule: Rule | None) -> bool:
+    return hasattr(rule, "reads_dims")

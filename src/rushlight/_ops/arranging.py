@@ -14,6 +14,7 @@ import numpy as np
 from rushlight._core import dtypes, errors, shapes
 from rushlight._core.formats import contiguous_format
 from rushlight._core.shapes import Shape, Size, integers, wrap_dim, wrap_dims
+from rushlight._names import index_rules, rules, shape_rules
 from rushlight._ops import checks, copies, counting, gathering
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor import host
@@ -30,7 +31,7 @@ def _tensors(name: str, given: Any) -> list[Tensor]:
     return list(given)
 
 
-@op()
+@op(names=rules.keep)
 def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
     """Shift elements along ``dims``, or in row-major order; those that fall off come round."""
     shifts, dims = integers(shifts), () if dims is None else integers(dims)
@@ -54,19 +55,19 @@ def _mirrored(name: str, input: Tensor, dim: int) -> Tensor:
     return gathering.flip(input, dim)
 
 
-@op()
+@op(names=rules.keep)
 def flipud(input: Tensor) -> Tensor:
     """Reverse the first dim."""
     return _mirrored("flipud", input, 0)
 
 
-@op()
+@op(names=rules.keep)
 def fliplr(input: Tensor) -> Tensor:
     """Reverse the second dim."""
     return _mirrored("fliplr", input, 1)
 
 
-@op()
+@op(names=shape_rules.rot90)
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """Rotate by ``k`` quarter turns, from the first of two dims towards the second."""
     plane, rank = integers(dims), input.ndim
@@ -81,7 +82,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     return standalone(flipped.transpose(first, second))
 
 
-@op()
+@op(names=shape_rules.repeat_interleave)
 def repeat_interleave(
     input: Tensor, repeats: Any = None, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:
@@ -130,7 +131,7 @@ def _repeated_positions(repeats: Tensor, size: int) -> Tensor:
     raise errors.out_of_memory("repeat_interleave", int(total) * times.itemsize)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=shape_rules.meshgrid)
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     """Expand each vector over the grid of all of them. ``"xy"`` swaps the first two dims."""
     vectors = _tensors("meshgrid", tensors)
@@ -153,7 +154,7 @@ def _check_vector(name: str, tensor: Tensor) -> None:
         raise RuntimeError(f"{name}: expected a vector, not sizes {list(tensor.shape)}")
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=lambda use: use.names if len(use.tensors) == 1 else ())
 def cartesian_prod(*tensors: Tensor) -> Tensor:
     """Return a row for each way to pick one element of every vector. A lone one stays as it is."""
     vectors = _tensors("cartesian_prod", tensors)
@@ -164,7 +165,7 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
     return standalone(copies.stack(meshgrid(vectors), -1).flatten(0, -2))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.nameless)
 def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
     """Return a row for each choice of ``r`` of a vector's elements, in ``itertools``' order."""
     _check_vector("combinations", input)
@@ -179,7 +180,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     return gathering.take_at(input, [host.adopt(positions, input.device)], (None,), (count, r))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=shape_rules.added_last)
 def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     """Return a row of the first ``N`` powers of each element, by default with the highest first."""
     _check_vector("vander", x)
@@ -192,7 +193,7 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     return powers if increasing else gathering.flip(powers, 1)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.nameless)
 def broadcast_shapes(*sizes: Any) -> Size:
     """Return the shape to which all the given shapes broadcast."""
     given = list(map(integers, sizes))
@@ -201,7 +202,7 @@ def broadcast_shapes(*sizes: Any) -> Size:
     return Size(shapes.broadcast(*given))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.each_keeps)
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Return views of the tensors, expanded to their common shape."""
     parts = _tensors("broadcast_tensors", tensors)
@@ -214,19 +215,19 @@ def _padded(name: str, tensors: Any, rank: int, pad: Callable[[Shape], Shape]) -
     return parts[0] if len(tensors) == 1 and isinstance(tensors[0], Tensor) else tuple(parts)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.each_keeps)
 def atleast_1d(*tensors: Any) -> Any:
     """View each 0-d tensor as a vector."""
     return _padded("atleast_1d", tensors, 1, lambda _: (1,))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.each_keeps)
 def atleast_2d(*tensors: Any) -> Any:
     """View each tensor of fewer than two dims as one row."""
     return _padded("atleast_2d", tensors, 2, lambda shape: (1, 1, *shape)[-2:])
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=shape_rules.atleast_3d)
 def atleast_3d(*tensors: Any) -> Any:
     """View each tensor of fewer than three dims as rows, with a last dim of size 1."""
     return _padded("atleast_3d", tensors, 3, lambda shape: (1, 1, *shape, 1)[-3:])
@@ -240,33 +241,33 @@ def _some(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     return tensors
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=shape_rules.cat)
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join vectors end to end, or other tensors along their second dim."""
     parts = atleast_1d(_some("hstack", tensors))
     return copies.cat(parts, 0 if parts[0].ndim == 1 else 1)
 
 
-@op(forms=FUNCTION, aliases=["row_stack"])
+@op(forms=FUNCTION, aliases=["row_stack"], names=rules.unify)
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join tensors along their first dim, taking a vector as one row."""
     return copies.cat(atleast_2d(_some("vstack", tensors)))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=shape_rules.dstack)
 def dstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join tensors along their third dim, as ``atleast_3d`` sees them."""
     return copies.cat(atleast_3d(_some("dstack", tensors)), 2)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=shape_rules.column_stack)
 def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     """Join tensors along their second dim, taking a vector as one column."""
     given = [_some("column_stack", tensors)]
     return copies.cat(_padded("column_stack", given, 2, lambda shape: (*shape, 1, 1)[:2]), 1)
 
 
-@op()
+@op(names=index_rules.gather)
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """Like ``gather``, but the other dims broadcast. With no ``dim``, both are flattened."""
     if indices.dtype is not dtypes.int64:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._names import rules
 from rushlight._ops import dlpack, factories, storages
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def frombuffer(
     buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0, requires_grad: bool = False
 ) -> Tensor:
@@ -57,7 +58,7 @@ def _shared(obj: Any, dtype: Any) -> Tensor | None:
     return frombuffer(obj, dtype=dtype) if _is_buffer(obj) else None
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.copied)
 def asarray(
     obj: Any,
     *,

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core import dtypes
+from rushlight._core.names import Names, matched, replaced, unified, without
 from rushlight._core.shapes import wrap_dim, wrap_dims
+from rushlight._names.use import Use, names_of
 from rushlight._ops import copies, elementwise
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor.tensor import Tensor
@@ -53,7 +55,15 @@ def _checked_spacing(spacing: Any, size: int) -> Any:
     return spacing
 
 
-@op(forms=FUNCTION)
+def _gradient_names(use: Use) -> Names:
+    dims = range(len(use.names)) if use["dim"] is None else use.dims()
+    if isinstance(use["spacing"], (list, tuple)):
+        for dim, spacing in zip(dims, use["spacing"]):
+            matched(use.names[dim], *names_of(spacing))
+    return use.names
+
+
+@op(forms=FUNCTION, names=_gradient_names)
 def gradient(
     input: Tensor, *, spacing: Any = None, dim: Any = None, edge_order: int = 1
 ) -> tuple[Tensor, ...]:
@@ -98,14 +108,22 @@ def _areas(name: str, y: Tensor, x: Tensor | None, dx: Any, dim: int) -> tuple[T
     return (_part(y, dim, None, -1) + _part(y, dim, 1, None)) * widths / 2, dim
 
 
-@op(forms=FUNCTION, aliases=["trapz"])
+def _sample_names(use: Use) -> Names:
+    """A vector of coordinates lies along ``dim``, and any other tensor broadcasts."""
+    x = use.of("x")
+    if len(x) != 1:
+        return unified(use.names, x)
+    return replaced(use.names, use.dim(), matched(use.names[use.dim()], *x))
+
+
+@op(forms=FUNCTION, aliases=["trapz"], names=lambda use: without(_sample_names(use), [use.dim()]))
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: int = -1) -> Tensor:
     """Integrate along ``dim`` by the trapezoid rule; samples lie at ``x``, or ``dx`` apart."""
     areas, dim = _areas("trapezoid", y, x, dx, dim)
     return areas.sum(dim)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=_sample_names)
 def cumulative_trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: int = -1
 ) -> Tensor:

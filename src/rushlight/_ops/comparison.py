@@ -180,7 +180,7 @@ def _where(condition: Array, input: Array, other: Array) -> Array:
     return prims.where(condition, input, other)
 
 
-@op(forms=FUNCTION, names=rules.unify)
+@op(forms=FUNCTION, names=lambda use: () if use["input"] is None else rules.unify(use))
 def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
     """Take ``input`` where ``condition`` holds, else ``other``; alone, return where it holds."""
     if input is None and other is None:

@@ -8,6 +8,7 @@ from rushlight._core import dtypes, shapes
 from rushlight._core.formats import contiguous_format
 from rushlight._core.layout import strided
 from rushlight._core.prims import Array
+from rushlight._names import rules, shape_rules
 from rushlight._ops import copies
 from rushlight._ops.elementwise import ANY, pointwise
 from rushlight._ops.table import FLOAT32, FUNCTION, METHOD, op
@@ -20,25 +21,25 @@ def _conj(input: Array) -> Array:
     return np.conj(input)
 
 
-@op()
+@op(names=rules.keep)
 def conj(input: Tensor) -> Tensor:
     """Return the complex conjugate, as a copy; a real tensor is returned as it is."""
     return _conj(input) if input.dtype.is_complex else input
 
 
-@op(inplace=FUNCTION | METHOD)
+@op(inplace=FUNCTION | METHOD, names=rules.keep)
 def conj_physical(input: Tensor) -> Tensor:
     """Return ``conj(input)``, which is never a view here."""
     return conj(input)
 
 
-@op(aliases=["resolve_neg"])
+@op(aliases=["resolve_neg"], names=rules.keep)
 def resolve_conj(input: Tensor) -> Tensor:
     """Return ``input``: conjugation is never put off, so there is nothing to resolve."""
     return input
 
 
-@op(aliases=["is_neg"])
+@op(aliases=["is_neg"], names=rules.nameless)
 def is_conj(input: Tensor) -> bool:
     """Return False: no tensor has a conjugation or a negation still to be applied."""
     return False
@@ -48,7 +49,7 @@ def _paired(grad: Tensor) -> Tensor:
     return view_as_complex(grad.clone(memory_format=contiguous_format))
 
 
-@op(forms=FUNCTION, grads={"input": _paired})
+@op(forms=FUNCTION, grads={"input": _paired}, names=shape_rules.added_last)
 def view_as_real(input: Tensor) -> Tensor:
     """Return a view with a new last dim that holds the real and the imaginary part."""
     old = input._layout
@@ -60,7 +61,12 @@ def view_as_real(input: Tensor) -> Tensor:
 
 
 # Derivatives of ops with complex results are handed the conjugate of the gradient.
-@op(forms=FUNCTION, grads={"input": lambda grad: view_as_real(conj(grad))}, autocast=FLOAT32)
+@op(
+    forms=FUNCTION,
+    grads={"input": lambda grad: view_as_real(conj(grad))},
+    autocast=FLOAT32,
+    names=lambda use: use.names[:-1],
+)
 def view_as_complex(input: Tensor) -> Tensor:
     """Return a view that reads a last dim of size 2 as real and imaginary parts."""
     old = input._layout
@@ -74,13 +80,13 @@ def view_as_complex(input: Tensor) -> Tensor:
     return view_of(input, layout)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.keep)
 def real(input: Tensor) -> Tensor:
     """Return a view of the real parts."""
     return view_as_real(input)[..., 0] if input.dtype.is_complex else input
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.keep)
 def imag(input: Tensor) -> Tensor:
     """Return a view of the imaginary parts."""
     if not input.dtype.is_complex:
@@ -92,7 +98,7 @@ setattr(Tensor, "real", property(real, lambda self, value: real(self).copy_(valu
 setattr(Tensor, "imag", property(imag, lambda self, value: imag(self).copy_(value)))  # noqa: B010
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.unify)
 def complex__(real: Tensor, imag: Tensor) -> Tensor:
     """Return complex numbers made of the given parts."""
     if real.dtype is not imag.dtype:

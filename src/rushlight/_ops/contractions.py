@@ -7,12 +7,15 @@ import operator
 from typing import Any
 
 from rushlight._core import dtypes, shapes
+from rushlight._core.names import Names, matched, without
+from rushlight._names import rules
+from rushlight._names.use import Use, names_of, positions, reads_dims
 from rushlight._ops import elementwise, products
 from rushlight._ops.table import BY_PARTS, FUNCTION, FUNCTIONAL, LOWER, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
 
-@op(inplace=FUNCTION | METHOD)
+@op(inplace=FUNCTION | METHOD, names=rules.contract_and_add)
 def addmv(
     input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -20,7 +23,11 @@ def addmv(
     return products.add_to_product("addmv", input, products.mv(mat, vec), beta, alpha)
 
 
-@op(inplace=True, autocast=LOWER)
+@op(
+    inplace=True,
+    autocast=LOWER,
+    names=rules.pattern("r c", input="r c", batch1="b r _", batch2="b _ c"),
+)
 def addbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -39,7 +46,7 @@ def _scaled(term: Tensor, name: str, weight: Any) -> Tensor:
     return term if weight == 1 else term * (bool(weight) if allowed == dtypes.BOOL else weight)
 
 
-@op(inplace=True)
+@op(inplace=True, names=rules.pattern("r c", input="r c", vec1="r", vec2="c"))
 def addr(
     input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -53,13 +60,21 @@ def addr(
     return _scaled(input, "beta", beta) + _scaled(product, "alpha", alpha)
 
 
-@op()
+@op(names=rules.contract)
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """Return the inner product of two vectors, with the first conjugated."""
     return products.dot(input.conj(), other)
 
 
-@op()
+def _inner_names(use: Use) -> Names:
+    ours, theirs = use.names, use.of("other")
+    if not ours or not theirs:
+        return ours + theirs
+    matched(ours[-1], theirs[-1])
+    return ours[:-1] + theirs[:-1]
+
+
+@op(names=_inner_names)
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """Sum products over the last dim of both operands. A 0-d operand just scales the other."""
     if not input.ndim or not other.ndim:
@@ -71,7 +86,13 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     return tensordot(input, other, ((-1,), (-1,)))
 
 
-@op()
+def _kron_names(use: Use) -> Names:
+    """The dims that both operands have are merged."""
+    shorter, longer = sorted(map(names_of, use.tensors), key=len)
+    return longer[: len(longer) - len(shorter)] + (None,) * len(shorter)
+
+
+@op(names=_kron_names)
 def kron(input: Tensor, other: Tensor) -> Tensor:
     """Return the Kronecker product: a block ``x * other`` for each element ``x`` of ``input``."""
     rank = max(input.ndim, other.ndim)
@@ -96,7 +117,18 @@ def _paired_dims(dims: Any, left_rank: int, right_rank: int) -> tuple[shapes.Sha
     return ours, theirs
 
 
-@op(forms=FUNCTION, autocast=BY_PARTS)
+@reads_dims
+def _tensordot_names(use: Use) -> Names:
+    a, b = use.of("a"), use.of("b")
+    if isinstance(use["dims"], (list, tuple)) and len(use["dims"]) == 2:
+        use.replace("dims", list(map(positions, use["dims"], (a, b))))
+    ours, theirs = _paired_dims(use["dims"], len(a), len(b))
+    for left, right in zip(ours, theirs):
+        matched(a[left], b[right])
+    return without(a, ours) + without(b, theirs)
+
+
+@op(forms=FUNCTION, autocast=BY_PARTS, names=_tensordot_names)
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """Sum products over the last ``dims`` dims of ``a`` and the first of ``b``, or two lists."""
     ours, theirs = _paired_dims(dims, a.ndim, b.ndim)
@@ -121,7 +153,10 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     return product.view(before + after)
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(
+    forms=FUNCTION | FUNCTIONAL,
+    names=rules.pattern("... o", input1="... _", input2="... _", weight="o _ _", bias="o"),
+)
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return ``input1 @ weight[k] @ input2 + bias[k]`` for each ``k``, as the last dim."""
     features = input1.shape[-1:] + input2.shape[-1:]

@@ -285,7 +285,7 @@ def repeat(input: Tensor, *times: Any, repeats: Any = None) -> Tensor:
     return tape.standalone(copy.view(list(map(math.prod, zip(counts, shape)))))
 
 
-@op(names=rules.keep)
+@op(names=shape_rules.tile)
 def tile(input: Tensor, *times: Any, dims: Any = None) -> Tensor:
     """Like ``repeat``, but missing leading counts are 1."""
     counts = integers(times if dims is None else dims)

@@ -11,7 +11,10 @@ from rushlight._core import dtypes, prims
 from rushlight._core.counters import counts
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
+from rushlight._core.names import Names
 from rushlight._core.prims import Array
+from rushlight._names import rules
+from rushlight._names.use import Use
 from rushlight._ops import elementwise, factories
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor import host
@@ -29,7 +32,15 @@ def _no_derivative(grad: Tensor) -> Tensor:
     raise NotImplementedError("unique, unique_consecutive and bincount have no derivative")
 
 
-@op(grads={"input": _no_derivative})
+def _unique_names(use: Use) -> list[Names]:
+    """Slices keep their dims, but elements are listed in a new one."""
+    is_flat = use["dim"] is None
+    listed = () if is_flat else (use.names[use.dim()],)
+    inverse = [use.names if is_flat else listed] if use["return_inverse"] else []
+    return [() if is_flat else use.names, *inverse, listed]
+
+
+@op(grads={"input": _no_derivative}, names=_unique_names)
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -57,7 +68,7 @@ def unique(
     return tensors if len(tensors) > 1 else tensors[0]
 
 
-@op(grads={"input": _no_derivative})
+@op(grads={"input": _no_derivative}, names=_unique_names)
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
@@ -77,7 +88,7 @@ def unique_consecutive(
     return tensors if len(tensors) > 1 else tensors[0]
 
 
-@op(grads={"weights": _no_derivative})
+@op(grads={"weights": _no_derivative}, names=rules.unify_and_drop)
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """Return how often each integer from 0 up occurs, or the sum of the weights where it does."""
     if input.ndim != 1 or (input.numel() and input.dtype._kind != dtypes.INTEGER):
@@ -131,7 +142,11 @@ def _searchsorted(
     return low
 
 
-@op(forms=FUNCTION, grads={})
+@op(
+    forms=FUNCTION,
+    grads={},
+    names=rules.pattern("... v", sorted_sequence="... s", sorter="... s", input="... v"),
+)
 def searchsorted(
     sorted_sequence: Tensor,
     input: Tensor | Number,
@@ -157,7 +172,7 @@ def searchsorted(
     return _searchsorted(sorted_sequence, input, length, right=right, dtype=dtype)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=lambda use: use.of("input"))
 def bucketize(
     input: Tensor | Number, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
 ) -> Tensor:

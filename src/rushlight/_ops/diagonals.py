@@ -12,6 +12,7 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import integers, wrap_dims
+from rushlight._names import rules, shape_rules
 from rushlight._ops import copies, elementwise, factories
 from rushlight._ops.table import FLOAT32, FUNCTION, METHOD, op
 from rushlight._tensor import host
@@ -34,19 +35,19 @@ def _triangle(x: Array, diagonal: Array, *, lower: bool) -> Array:
     return prims.where(kept, x, prims.constant(x, 0))
 
 
-@op(grads={"input": lambda grad, diagonal: grad.tril(diagonal)}, inplace=True)
+@op(grads={"input": lambda grad, diagonal: grad.tril(diagonal)}, inplace=True, names=rules.keep)
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies above a diagonal of each matrix. Diagonals above the main one count up."""
     return _triangle(input, operator.index(diagonal), lower=True)
 
 
-@op(grads={"input": lambda grad, diagonal: grad.triu(diagonal)}, inplace=True)
+@op(grads={"input": lambda grad, diagonal: grad.triu(diagonal)}, inplace=True, names=rules.keep)
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies below a diagonal of each matrix. Diagonals above the main one count up."""
     return _triangle(input, operator.index(diagonal), lower=False)
 
 
-@op()
+@op(names=shape_rules.diag_embed)
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Return matrices, in ``dim1`` and ``dim2``, with the last dim of ``input`` as a diagonal."""
     *shape, length = input.shape or (1,)
@@ -57,7 +58,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return result
 
 
-@op()
+@op(names=rules.nameless)
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """Return a copy of a matrix's diagonal, or the matrix that has a vector as that diagonal."""
     if input.ndim not in (1, 2):
@@ -65,13 +66,13 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone()
 
 
-@op()
+@op(names=rules.nameless)
 def diagflat(input: Tensor, offset: int = 0) -> Tensor:
     """Return the matrix that has all the elements of ``input`` as a diagonal."""
     return diag_embed(input.reshape(-1), offset)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.unify)
 def block_diag(*tensors: Tensor) -> Tensor:
     """Return a matrix with the given ones along its diagonal. A vector is one row."""
     if not all(isinstance(each, Tensor) for each in tensors):
@@ -109,19 +110,19 @@ def _triangle_indices(name: str, row: int, col: int, offset: int, options: Any) 
     return factories.build(make, dtypes.int64, **options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def tril_indices(row: int, col: int, offset: int = 0, **options: Any) -> Tensor:
     """Return the rows, and below them the columns, of the elements that ``tril`` keeps."""
     return _triangle_indices("tril_indices", row, col, offset, options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def triu_indices(row: int, col: int, offset: int = 0, **options: Any) -> Tensor:
     """Return the rows, and below them the columns, of the elements that ``triu`` keeps."""
     return _triangle_indices("triu_indices", row, col, offset, options)
 
 
-@op(autocast=FLOAT32)
+@op(autocast=FLOAT32, names=rules.nameless)
 def trace(input: Tensor) -> Tensor:
     """Return the sum of a matrix's main diagonal."""
     if input.ndim != 2:
@@ -129,7 +130,7 @@ def trace(input: Tensor) -> Tensor:
     return input.diagonal().sum()
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def fill_diagonal_(input: Tensor, fill_value: float, wrap: bool = False) -> Tensor:
     """Set the main diagonal. With ``wrap`` it starts again, after a gap, down a tall matrix."""
     if input.ndim < 2 or (input.ndim > 2 and len(set(input.shape)) > 1):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight._core import dtypes
+from rushlight._names import rules
 from rushlight._ops import elementwise
 from rushlight._ops.copies import cat
 from rushlight._ops.factories import arange
@@ -79,7 +80,7 @@ def _check(name: str, points: Tensor, p: float) -> None:
         raise RuntimeError(f"{name}: p must not be negative, but is {p}")
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=rules.pattern("... r c", x1="... r _", x2="... c _"))
 def cdist(
     x1: Tensor,
     x2: Tensor,
@@ -104,7 +105,7 @@ def cdist(
     return _by_differences(x1, x2, float(p)).contiguous().to(dtype)
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(forms=FUNCTION | FUNCTIONAL, names=rules.nameless)
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """Return the ``p``-norm distance from each row to each later row, as one vector."""
     _check("pdist", input, p)
@@ -120,7 +121,10 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     return distances[count - 2 - row, count - 1 - column]
 
 
-@op(forms=FUNCTION | FUNCTIONAL)
+@op(
+    forms=FUNCTION | FUNCTIONAL,
+    names=lambda use: rules.unify(use)[: None if use["keepdim"] else -1],
+)
 def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:

@@ -9,7 +9,10 @@ import string
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from rushlight._core.names import Names
 from rushlight._core.shapes import Shape
+from rushlight._names import rules
+from rushlight._names.use import Use, names_of
 from rushlight._ops import reductions
 from rushlight._ops.table import BY_PARTS, FUNCTION, op
 from rushlight._tensor.tensor import Tensor
@@ -138,12 +141,7 @@ def _from_sublists(args: tuple[Any, ...]) -> tuple[str, Sequence[Any]]:
     return (f"{equation}->{subscript(args[-1])}" if len(args) % 2 else equation), args[:-1:2]
 
 
-@op(forms=FUNCTION, autocast=BY_PARTS)
-def einsum(*args: Any) -> Tensor:
-    """``einsum("ij,jk->ik", a, b)``: multiply operands, and sum over labels not in the output.
-
-    Labels may also be lists of numbers, one after each operand: ``einsum(a, [0, 1], b, [1, 2])``.
-    """
+def _arguments(args: tuple[Any, ...]) -> tuple[str, Sequence[Tensor]]:
     if len(args) < 2:
         raise ValueError("einsum: expected an equation and at least one operand")
     equation, operands = (
@@ -153,6 +151,22 @@ def einsum(*args: Any) -> Tensor:
         operands = operands[0]
     if not isinstance(equation, str) or not all(isinstance(each, Tensor) for each in operands):
         raise TypeError("einsum: expected a string, followed by tensors")
+    return equation, operands
+
+
+def _einsum_names(use: Use) -> Names:
+    equation, operands = _arguments(tuple(use.args))
+    inputs, output = _parse(equation, tuple(each.ndim for each in operands))
+    return rules.Labels(zip(inputs, map(names_of, operands))).names(output)
+
+
+@op(forms=FUNCTION, autocast=BY_PARTS, names=_einsum_names)
+def einsum(*args: Any) -> Tensor:
+    """``einsum("ij,jk->ik", a, b)``: multiply operands, and sum over labels not in the output.
+
+    Labels may also be lists of numbers, one after each operand: ``einsum(a, [0, 1], b, [1, 2])``.
+    """
+    equation, operands = _arguments(args)
     inputs, output = _parse(equation, tuple(each.ndim for each in operands))
     sizes = _sizes(inputs, operands)
     if len(operands) == 1 and set(sizes) != set(output):  # A sum widens even a single integer.

@@ -164,7 +164,7 @@ def _add_new(name: str, factory: Callable[..., Tensor]) -> None:
 
     new.__name__ = f"new_{name}"
     new.__doc__ = f"Like ``{name}``, with this tensor's dtype and device unless others are given."
-    op(forms=METHOD, names=rules.new)(new)
+    op(forms=METHOD, names=rules.copied if name == "tensor" else rules.new)(new)
 
 
 @formula(factory_rule, takes_shape=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from rushlight._core import dtypes, shapes
 from rushlight._core.shapes import integers
+from rushlight._names import index_rules, rules
 from rushlight._ops import checks, copies, factories
 from rushlight._ops.gathering import put_at, take_at
 from rushlight._ops.table import FUNCTION, op
@@ -28,7 +29,7 @@ def _check_same_dtype(name: str, input: Tensor, source: Tensor) -> None:
         raise RuntimeError(f"{name}: the source is {source.dtype}, but the input is {input.dtype}")
 
 
-@op()
+@op(names=lambda use: use.of("index"))
 def take(input: Tensor, index: Tensor) -> Tensor:
     """Return the elements at the given positions, in the shape of ``index``."""
     positions = _positions("take", input, index).reshape(-1)
@@ -36,7 +37,7 @@ def take(input: Tensor, index: Tensor) -> Tensor:
     return standalone(found.view(index.shape))
 
 
-@op(inplace=True)
+@op(inplace=True, names=index_rules.put)
 def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """Put or add the elements of ``source`` where ``take`` would have picked them from."""
     _check_same_dtype("put", input, source)
@@ -47,7 +48,7 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
     return standalone(result.view(input.shape))
 
 
-@op(inplace=True)
+@op(inplace=True, names=rules.pattern("...", input="...", mask="..."))
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """Replace the elements where ``mask`` holds by the first ones of ``source``, in order."""
     if mask.dtype is not dtypes.bool_:
@@ -64,7 +65,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return standalone(spread.where(chosen, input.expand(shape).reshape(-1)).view(shape))
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.keep)
 def unravel_index(indices: Tensor, shape: Any) -> tuple[Tensor, ...]:
     """Return, for each dim of ``shape``, the coordinates of the given positions."""
     if indices.dtype._kind != dtypes.INTEGER:
@@ -76,7 +77,7 @@ def unravel_index(indices: Tensor, shape: Any) -> tuple[Tensor, ...]:
     return tuple(wide // math.prod(sizes[at + 1 :]) % size for at, size in enumerate(sizes))
 
 
-@op(grads={})
+@op(grads={}, names=rules.nameless)
 def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
     """Like ``nonzero``, but cut or padded to ``size`` rows, so that no data has to be read."""
     size, fill_value = operator.index(size), operator.index(fill_value)

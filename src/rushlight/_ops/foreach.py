@@ -8,6 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight._core.names import Names, unified
+from rushlight._names import rules
+from rushlight._names.use import Use, names_of
 from rushlight._ops import reductions
 from rushlight._ops.table import Function, op
 from rushlight._tensor.tensor import Tensor
@@ -38,10 +41,24 @@ def _rows(name: str, operands: Sequence[Any]) -> list[tuple[Any, ...]]:
     return list(zip(*columns))
 
 
+def _names(use: Use, name: str) -> list[Names]:
+    """Every call is judged before the first is made, so that a clash changes nothing."""
+    keywords = [
+        use[key] for key in f"{_OPERAND_NAMES} tensor1 tensor2".split() if key in use.kwargs
+    ]
+    lists = [each for each in (*use.args, *keywords) if isinstance(each, (list, tuple))]
+    rows = [tuple(map(names_of, row)) for row in _rows(f"_foreach_{name}", lists)]
+    if name in ("max", "norm", "powsum"):
+        return [()] * len(rows)
+    return [(rules.contracted if name == "mm" else unified)(*row) for row in rows]
+
+
 def _declare(name: str, body: Function) -> None:
     body.__name__ = f"foreach_{name}"
     body.__doc__ = f"Apply ``{name}`` to each tensor of a list, with the matching other operands."
-    function = FUNCTIONS[f"_foreach_{name}"] = op(forms=0)(body)
+    function = FUNCTIONS[f"_foreach_{name}"] = op(forms=0, names=lambda use: _names(use, name))(
+        body
+    )
     function.__name__ = function.__qualname__ = f"_foreach_{name}"
     function.__module__ = "rushlight"
 

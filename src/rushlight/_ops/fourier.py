@@ -16,6 +16,7 @@ from rushlight._core import devices, dtypes, shapes
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._names import rules
 from rushlight._ops import elementwise
 from rushlight._ops.factories import arange, build
 from rushlight._ops.table import FLOAT32, op
@@ -217,7 +218,7 @@ def _declare(name: str, transform: Any, inverse: bool, summary: str) -> Any:
     for body, suffix, length in zip(bodies, ("", "2", "n"), "nss"):
         body.__name__ = name + suffix
         body.__doc__ = f"{summary}\n\nThe signal is cut or padded to ``{length}`` along ``dim``."
-        declared.append(op(namespace="fft", autocast=FLOAT32)(body))
+        declared.append(op(namespace="fft", autocast=FLOAT32, names=rules.keep)(body))
     return declared[0]
 
 
@@ -234,13 +235,13 @@ def _shifted(input: Tensor, dim: Dims, direction: int) -> Tensor:
     return input.roll([direction * (input.size(each) // 2) for each in dims], dims)
 
 
-@op(namespace="fft")
+@op(namespace="fft", names=rules.keep)
 def fftshift(input: Tensor, dim: Dims = None) -> Tensor:
     """Move the zero frequency to the middle."""
     return _shifted(input, dim, 1)
 
 
-@op(namespace="fft")
+@op(namespace="fft", names=rules.keep)
 def ifftshift(input: Tensor, dim: Dims = None) -> Tensor:
     """Move the zero frequency from the middle back to the start."""
     return _shifted(input, dim, -1)
@@ -258,13 +259,13 @@ def _frequencies(name: str, n: int, d: float, half: bool, options: dict[str, Any
     return build(make, **options)
 
 
-@op(namespace="fft")
+@op(namespace="fft", names=rules.new)
 def fftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
     """Return the frequency of each element of ``fft``, for ``n`` samples taken ``d`` apart."""
     return _frequencies("fft.fftfreq", n, d, False, options)
 
 
-@op(namespace="fft")
+@op(namespace="fft", names=rules.new)
 def rfftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
     """Return the frequency of each element of ``rfft``, for ``n`` samples taken ``d`` apart."""
     return _frequencies("fft.rfftfreq", n, d, True, options)

@@ -12,7 +12,10 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.layout import Layout
+from rushlight._core.names import Names, unified
 from rushlight._core.prims import Array
+from rushlight._names import rules
+from rushlight._names.use import Use, names_of
 from rushlight._ops import checks, counting, elementwise, gathering
 from rushlight._ops.results import Result, result_type
 from rushlight._ops.table import FUNCTION, op
@@ -54,7 +57,7 @@ def _tally(bins: Tensor, inside: Tensor, count: int, weight: Tensor | None = Non
     return gathering.put_at(amounts.new_zeros(count + 1), [places], (None,), amounts, True)[:count]
 
 
-@op(grads={})
+@op(grads={}, names=rules.nameless)
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """Count the elements in equal bins from ``min`` to ``max``, or over the data if they agree."""
     elementwise.check_kind("histc", input.dtype, elementwise.FLOATS.accepts)
@@ -126,7 +129,14 @@ def _weights(name: str, input: Tensor, weight: Tensor | None, shape: Sequence[in
     return weight.reshape(-1)
 
 
-@op()
+def _histogram_names(use: Use) -> list[Names]:
+    """The weights are read as flat, so their dims pair up only if the sizes agree."""
+    if use["weight"] is not None and use["weight"].shape == use.shape:
+        unified(use.names, use.of("weight"))
+    return [(), use.of("bins")]
+
+
+@op(names=_histogram_names)
 def histogram(
     input: Tensor,
     bins: Tensor | int = 100,
@@ -146,7 +156,13 @@ def histogram(
     return _Histogram((_histogram([values], [edges], weight, density), edges))
 
 
-@op(forms=FUNCTION)
+def _histogramdd_names(use: Use) -> list[Names]:
+    unified(use.names[:-1], use.of("weight"))
+    bins = use["bins"] if isinstance(use["bins"], (list, tuple)) else [None] * use.shape[-1]
+    return [(), *map(names_of, bins)]
+
+
+@op(forms=FUNCTION, names=_histogramdd_names)
 def histogramdd(
     input: Tensor,
     bins: Any,

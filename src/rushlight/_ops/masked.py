@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._core import dtypes
+from rushlight._names import rules
 from rushlight._ops import checks, reductions
 from rushlight._ops.reductions import Dims
 from rushlight._ops.scatter_reductions import losing_value
@@ -49,7 +50,7 @@ def _add_reduction(name: str, reduce: Any, doc: str) -> None:
         return reduce(input, mask, dim, bool(keepdim), dtype)
 
     masked.__name__, masked.__doc__ = name, doc
-    op(namespace="masked")(masked)
+    op(namespace="masked", names=rules.unify_and_remove)(masked)
 
 
 def _sum(input: Tensor, mask: Tensor | None, dim: Dims, keepdim: bool, dtype: Any) -> Tensor:
@@ -103,7 +104,7 @@ def _add_along_dim(name: str, filler: float, apply: Callable[[Tensor, int], Tens
 
     masked.__name__ = name
     masked.__doc__ = f"Return ``{name}`` along ``dim``, as if only the selected elements existed."
-    op(namespace="masked")(masked)
+    op(namespace="masked", names=rules.unify_along)(masked)
 
 
 _add_along_dim("cumsum", 0, lambda x, dim: x.cumsum(dim))
@@ -113,7 +114,7 @@ _add_along_dim("log_softmax", -math.inf, lambda x, dim: x.log_softmax(dim))
 _add_along_dim("softmin", math.inf, lambda x, dim: (-x).softmax(dim))
 
 
-@op(namespace="masked")
+@op(namespace="masked", names=rules.unify_and_remove)
 def median(
     input: Tensor,
     dim: int = -1,
@@ -134,7 +135,7 @@ def median(
     return (middle if keepdim else middle.squeeze(dim)).to(dtype)
 
 
-@op(namespace="masked")
+@op(namespace="masked", names=rules.unify)
 def logaddexp(
     input: Tensor,
     other: Tensor,
@@ -148,7 +149,7 @@ def logaddexp(
     return terms[0].logaddexp(terms[1]).to(dtypes.parse(dtype, input.dtype))
 
 
-@op(namespace="masked")
+@op(namespace="masked", names=rules.unify_and_remove)
 def norm(
     input: Tensor,
     ord: float | None = 2.0,
@@ -165,7 +166,7 @@ def norm(
     return reductions.norm(filled, order, dim, bool(keepdim))
 
 
-@op(namespace="masked")
+@op(namespace="masked", names=rules.unify_along)
 def normalize(
     input: Tensor,
     ord: float,
@@ -204,7 +205,7 @@ def _add_spread(name: str, doc: str) -> None:
         return (variance.sqrt() if name == "std" else variance).to(source.dtype.to_real())
 
     masked.__name__, masked.__doc__ = name, doc
-    op(namespace="masked")(masked)
+    op(namespace="masked", names=rules.unify_and_remove)(masked)
 
 
 _add_spread("var", "Return the variance of the selected elements.")

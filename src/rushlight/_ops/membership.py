@@ -28,7 +28,7 @@ def _isin(elements: Array, members: Array) -> Array:
     return np.isin(elements, members)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=lambda use: use.of("elements") or use.of("element"))
 def isin(
     elements: Any = None,
     test_elements: Any = None,

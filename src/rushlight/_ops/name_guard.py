@@ -8,7 +8,7 @@ from typing import Any
 from rushlight._core import names as basics
 from rushlight._core.names import RENAME, Clash, Names
 from rushlight._names import rules, shape_rules
-from rushlight._names.use import Use, names_of, tensors_in
+from rushlight._names.use import Use, has_own_dims, names_of, tensors_in
 from rushlight._tensor import naming
 from rushlight._tensor.naming import state
 from rushlight._tensor.tensor import Tensor
@@ -74,7 +74,11 @@ def _predicted(use: Use, proceed: Callable[..., Any]) -> Found:
 def _written(use: Use) -> list[Tensor]:
     if (out := use.kwargs.get("out")) is not None:
         return tensors_in([out])
-    return use.tensors[:1] if use.op.name.endswith("_") or use["inplace"] else []
+    if not (use.op.name.endswith("_") or use["inplace"]):
+        return []
+    if use.op.name.startswith("foreach_"):
+        return tensors_in([use.args[0] if use.args else use["self"]])
+    return use.tensors[:1]
 
 
 def _for_each(found: Found, tensors: Sequence[Tensor]) -> Sequence[Names | None]:
@@ -102,6 +106,8 @@ def _named(result: Any, found: Found, given: list[Tensor], written: list[Tensor]
         if names is None and is_written:
             names = tensor._names or ()
         rank = tensor._layout.rank
+        if len(names or ()) > 1 and tensor._layout.shape == (0,):
+            names = ()  # It stands in for a result that was not computed.
         names = basics.padded(names or (), rank) if rank else ()
         assert len(names) == rank, f"a rule gave the names {names} to {rank} dims"
         if not is_written and any(tensor is each for each in given):
@@ -133,6 +139,7 @@ _GIVEN: dict[Any, Callable[[Names, Names], Names]] = {
     rules.new: lambda old, new: new,
     rules.like: lambda old, new: new,
     rules.copied: _same,
+    rules.drawn: basics.refined,
     shape_rules.reshape: basics.refined,
 }
 
@@ -160,7 +167,11 @@ def explain_failure(op: Any, error: Exception, args: Any, kwargs: dict[str, Any]
     if isinstance(error, Clash):
         raise explained(op.name, error, tensors) from None
     try:
-        Use(op, list(args), dict(kwargs))
+        use = Use(op, list(args), dict(kwargs))
+        if has_own_dims(op.name_rule):
+            op.name_rule(use)
     except Clash as clash:
         if tensors:
             raise explained(op.name, clash, tensors) from None
+    except Exception:
+        return  # Rules trust their arguments, and the op has said what is wrong with these.

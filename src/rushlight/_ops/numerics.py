@@ -7,13 +7,14 @@ from typing import Any
 
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
+from rushlight._names import rules
 from rushlight._ops import arithmetic, comparison, complex_numbers, copies, elementwise, reductions
 from rushlight._ops.elementwise import REAL_TO_FLOAT, pointwise
 from rushlight._ops.table import FLOAT32, FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.unify)
 def rsub(input: Tensor, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
     """Return ``other - alpha * input``."""
     return arithmetic.sub(other, input, alpha=None if alpha == 1 else alpha)
@@ -60,7 +61,7 @@ def entr(input: Array) -> Array:
     return prims.where(input < 0, -math.inf, prims.where(input == 0, 0, -input * prims.log(input)))
 
 
-@op()
+@op(names=rules.unify)
 def diff(
     input: Tensor,
     n: int = 1,
@@ -87,19 +88,19 @@ def _mean_beside(spread: Tensor, input: Tensor, args: Any, kwargs: Any) -> tuple
     return spread, reductions.mean(input, dim).view(spread.shape)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.same_as(reductions.var))
 def var_mean(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
     """Return the variance and the mean. The arguments are those of ``var``."""
     return _mean_beside(reductions.var(input, *args, **kwargs), input, args, kwargs)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.same_as(reductions.var))
 def std_mean(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
     """Return the standard deviation and the mean. The arguments are those of ``var``."""
     return _mean_beside(reductions.std(input, *args, **kwargs), input, args, kwargs)
 
 
-@op(forms=FUNCTION, autocast=FLOAT32)
+@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """Return the complex numbers with the given magnitudes and angles."""
     elementwise.check_kind("polar", abs.dtype, (dtypes.FLOAT,))
@@ -114,7 +115,7 @@ def _real_angle(input: Array) -> Array:
     return prims.where(input < 0, math.pi, upright)
 
 
-@op()
+@op(names=rules.unify)
 def angle(input: Tensor) -> Tensor:
     """Return the angle of each number in the complex plane, from -pi to pi."""
     if not input.dtype.is_complex:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rushlight._core import dtypes
 from rushlight._core.shapes import wrap_dim
+from rushlight._names import rules
 from rushlight._ops import checks, elementwise, gathering
 from rushlight._ops.table import FLOAT32, op
 from rushlight._tensor.tape import standalone
@@ -68,7 +69,7 @@ def _quantile(
     return standalone(found.reshape((*fractions.shape, *(ones if keepdim else kept))))
 
 
-@op(autocast=FLOAT32)
+@op(autocast=FLOAT32, names=lambda use: use.of("q") + rules.remove(use))
 def quantile(
     input: Tensor,
     q: Tensor | float,
@@ -81,7 +82,7 @@ def quantile(
     return _quantile("quantile", input, q, dim, keepdim, interpolation)
 
 
-@op(autocast=FLOAT32)
+@op(autocast=FLOAT32, names=lambda use: use.of("q") + rules.remove(use))
 def nanquantile(
     input: Tensor,
     q: Tensor | float,

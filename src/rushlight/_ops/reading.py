@@ -44,19 +44,19 @@ def is_complex(input: Tensor) -> bool:
     return input._layout.dtype.is_complex
 
 
-@op()
+@op(names=rules.nameless)
 def is_signed(input: Tensor) -> bool:
     """Return whether the dtype has negative numbers."""
     return input._layout.dtype.is_signed
 
 
-@op()
+@op(names=rules.nameless)
 def is_same_size(input: Tensor, other: Tensor) -> bool:
     """Return whether the sizes are equal."""
     return input._layout.shape == other._layout.shape
 
 
-@op()
+@op(names=rules.nameless)
 def is_nonzero(input: Tensor) -> bool:
     """Return whether the only element is not zero."""
     return bool(input)

@@ -10,9 +10,11 @@ from typing import Any
 from rushlight._core import dtypes, prims, shapes
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
+from rushlight._core.names import Names
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dims
 from rushlight._names import rules
+from rushlight._names.use import Use
 from rushlight._ops import elementwise
 from rushlight._ops.table import FLOAT32, METHOD, namespaces, op
 from rushlight._tensor.formulas import Recorder, Signature, formula
@@ -103,7 +105,11 @@ def sum__(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any 
     return _sum(input, dim, keepdim, accumulating_dtype(input, dtype))
 
 
-@op(forms=METHOD)
+def _summed_to_size(use: Use) -> Names:
+    return use.names[len(use.names) - len(integers(use.rest)) :]
+
+
+@op(forms=METHOD, names=_summed_to_size)
 def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     """Undo a broadcast from ``size`` by summing."""
     target, shape = integers(size), input._layout.shape
@@ -184,13 +190,18 @@ def _test(reduce: Any, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     return result.to(dtypes.uint8) if input.dtype is dtypes.uint8 else result
 
 
-@op(grads={}, names=rules.remove)
+def _tested_names(use: Use) -> Names:
+    """Here an empty list of dims means none."""
+    return use.names if use["dim"] in ((), []) else rules.remove(use)
+
+
+@op(grads={}, names=_tested_names)
 def any__(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return whether some element is not zero."""
     return _test(_any, input, dim, keepdim)
 
 
-@op(grads={}, names=rules.remove)
+@op(grads={}, names=_tested_names)
 def all__(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return whether no element is zero."""
     return _test(_all, input, dim, keepdim)

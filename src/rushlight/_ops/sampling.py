@@ -177,7 +177,7 @@ def rand_like(input: Tensor, **options: Any) -> Tensor:
     return _new_like(_uniform, input, **options)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def uniform_(
     input: Tensor, low: float = 0, to: float = 1, *, generator: Any = None, **keywords: float
 ) -> Tensor:
@@ -204,13 +204,13 @@ def randn_like(input: Tensor, **options: Any) -> Tensor:
     return _new_like(_normal, input, **options)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Any = None) -> Tensor:
     """Fill with samples of a normal distribution."""
     return _overwrite(_normal, input, generator, mean, std)
 
 
-@op(forms=FUNCTION, names=rules.unify)
+@op(forms=FUNCTION, names=rules.drawn)
 def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) -> Tensor:
     """Return normal samples: one for each mean or deviation, or ``size`` if both are numbers."""
     if size is not None:
@@ -243,25 +243,25 @@ def _normal_around(mean: Any, std: Any, *, generator: Any = None) -> Tensor:
     return _normal(like, generator).mul_(std).add_(mean)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def exponential_(input: Tensor, lambd: float = 1, *, generator: Any = None) -> Tensor:
     """Fill with samples of the exponential distribution whose mean is ``1 / lambd``."""
     return _overwrite(_exponential, input, generator, lambd)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def cauchy_(input: Tensor, median: float = 0, sigma: float = 1, *, generator: Any = None) -> Tensor:
     """Fill with samples of a Cauchy distribution, whose half width is ``sigma``."""
     return _overwrite(_cauchy, input, generator, median, sigma)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def log_normal_(input: Tensor, mean: float = 1, std: float = 2, *, generator: Any = None) -> Tensor:
     """Fill with samples whose logarithms are normal, with this mean and deviation."""
     return _overwrite(_log_normal, input, generator, mean, std)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def geometric_(input: Tensor, p: float, *, generator: Any = None) -> Tensor:
     """Fill with the number of trials up to and including the first success."""
     return _overwrite(_geometric, input, generator, p)
@@ -293,7 +293,7 @@ def randint_like(input: Tensor, *args: Any, **options: Any) -> Tensor:
     return _new_like(_integers, input, *ends, **options)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def random_(input: Tensor, *ends: int | None, generator: Any = None, **keywords: Any) -> Tensor:
     """``random_([from,] to)``: fill with integers that are uniform on [from, to).
 
@@ -335,7 +335,7 @@ def _multinomial(
     return np.array([np.searchsorted(*row) for row in rows]).reshape(noise.shape)
 
 
-@op(grads={})
+@op(grads={}, names=rules.pattern("... _", input="... _"))
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Any = None
 ) -> Tensor:

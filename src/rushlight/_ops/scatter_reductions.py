@@ -7,6 +7,7 @@ import math
 
 from rushlight._core import dtypes
 from rushlight._core.prims import Axes
+from rushlight._names import index_rules
 from rushlight._ops import elementwise, gathering
 from rushlight._ops.gathering import put_at, take_at
 from rushlight._ops.table import op
@@ -124,7 +125,7 @@ def _reducer(name: str, input: Tensor, kind: str, include_self: bool, kinds: str
     return functools.partial(_reduced, kind, bool(include_self))
 
 
-@op(inplace=True)
+@op(inplace=True, names=index_rules.scatter)
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -137,7 +138,7 @@ def scatter_reduce(
     return gathering.scatter_along("scatter_reduce", input, dim, index, src, put)
 
 
-@op(inplace=True)
+@op(inplace=True, names=index_rules.scatter_slices)
 def index_reduce(
     input: Tensor,
     dim: int,

@@ -6,6 +6,7 @@ import math
 
 from rushlight._core import dtypes
 from rushlight._core.shapes import wrap_dim
+from rushlight._names import index_rules
 from rushlight._ops import checks, copies, counting, elementwise, factories
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor.tensor import Tensor
@@ -43,7 +44,7 @@ def _bounds(
     return copies.cat([given.cumsum(-1) - given, total], -1)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=index_rules.segments)
 def segment_reduce(
     data: Tensor,
     reduce: str,

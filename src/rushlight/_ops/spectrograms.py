@@ -6,7 +6,10 @@ import warnings
 
 from rushlight._core import dtypes, prims
 from rushlight._core.layout import Layout
+from rushlight._core.names import Names
 from rushlight._core.prims import Array
+from rushlight._names import rules
+from rushlight._names.use import Use
 from rushlight._ops import elementwise, fourier
 from rushlight._ops.complex_numbers import view_as_real
 from rushlight._ops.factories import arange
@@ -42,7 +45,13 @@ def _frame(
     return hop, width, pad(window, (spare // 2, spare - spare // 2))
 
 
-@op(autocast=FLOAT32)
+def _stft_names(use: Use) -> Names:
+    """The frames lie along time, and keep its name."""
+    parts = (None,) if use["return_complex"] is False else ()
+    return (*use.names[:-1], None, use.names[-1], *parts)
+
+
+@op(autocast=FLOAT32, names=_stft_names)
 def stft(
     input: Tensor,
     n_fft: int,
@@ -107,7 +116,7 @@ def _overlap_add(frames: Tensor, hop: int) -> Tensor:
     return signal.index_add(-1, places.view(-1), frames.flatten(-2))
 
 
-@op()
+@op(names=rules.pattern("... t", input="... _ t"))
 def istft(
     input: Tensor,
     n_fft: int,

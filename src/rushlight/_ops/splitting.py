@@ -74,7 +74,7 @@ def _add_even_split(name: str, dim: int, least_rank: int, doc: str) -> None:
         return tensor_split(input, cuts, along)
 
     split.__name__, split.__doc__ = name, doc
-    op()(split)
+    op(names=rules.keep)(split)
 
 
 _add_even_split("vsplit", 0, 2, "Cut the first dim at the given indices, or into equal parts.")

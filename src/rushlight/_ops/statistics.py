@@ -7,6 +7,7 @@ from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.shapes import wrap_dim
+from rushlight._names import rules
 from rushlight._ops import checks, complex_numbers, reductions
 from rushlight._ops.reductions import Dims
 from rushlight._ops.table import op
@@ -14,9 +15,11 @@ from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
 _RENORM_EPSILON = 1e-7
+# Both dims of the result run over the variables, and only one can have their name.
+_BY_VARIABLE = rules.pattern("v _", input="v o", fweights="o", aweights="o")
 
 
-@op()
+@op(names=rules.remove)
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """Like ``sum``, with NaNs counted as zero."""
     if input.dtype._kind >= dtypes.FLOAT:
@@ -24,7 +27,7 @@ def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any
     return input.sum(dim, keepdim, dtype=dtype)
 
 
-@op()
+@op(names=rules.remove)
 def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """Like ``mean``, with NaNs left out."""
     reductions.inexact_dtype("nanmean", input)
@@ -33,13 +36,13 @@ def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: An
     return (total / (input == input).sum(dim, keepdim)).to(dtype)
 
 
-@op()
+@op(names=rules.unify_and_drop)
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """Return the ``p``-norm of ``input - other``."""
     return reductions.norm(input - other, p)
 
 
-@op(inplace=True)
+@op(inplace=True, names=rules.keep)
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """Scale down each slice along ``dim`` whose ``p``-norm is above ``maxnorm``, to that norm."""
     if input.ndim < 2:
@@ -83,7 +86,7 @@ def _weighted_moments(
     return centred.to(weighted.dtype) @ weighted.mH, (total - lost).clamp_min(0)
 
 
-@op()
+@op(names=_BY_VARIABLE)
 def cov(
     input: Tensor,
     *,
@@ -115,7 +118,7 @@ def cov(
     return standalone(result.to(rows.dtype) if rows.is_floating_point() else result)
 
 
-@op()
+@op(names=_BY_VARIABLE)
 def corrcoef(input: Tensor) -> Tensor:
     """Return the correlation coefficients of the rows."""
     if input.ndim > 2:

@@ -9,6 +9,7 @@ from typing import Any
 from rushlight._core import formats, shapes
 from rushlight._core.layout import Layout, strided
 from rushlight._core.shapes import integers, wrap_dim
+from rushlight._names import rules, shape_rules
 from rushlight._ops import name_guard, views
 from rushlight._ops.table import METHOD, functions, method, op
 from rushlight._tensor import naming, strided_grads, tape, writes
@@ -28,7 +29,7 @@ def _restrided(input: Tensor, layout: Layout) -> Tensor:
     return view_of(input, layout)
 
 
-@op()
+@op(names=rules.nameless)
 def as_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
@@ -54,7 +55,7 @@ def layout_within(input: Tensor, size: Any, stride: Any, offset: int | None) -> 
     return layout
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=shape_rules.added_last)
 def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """Return windows of ``size`` along a dim, ``step`` apart, as a new last dim."""
     dim = wrap_dim(dimension, input.ndim)
@@ -67,7 +68,7 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     return as_strided(input, shape[first:], strides[first:])
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=rules.keep)
 def resize_(
     input: Tensor, *size: Any, memory_format: formats.memory_format | None = None
 ) -> Tensor:
@@ -94,7 +95,7 @@ def resize_(
     return input
 
 
-@op()
+@op(names=shape_rules.same_names)
 def resize_as_(
     input: Tensor, the_template: Tensor, *, memory_format: formats.memory_format | None = None
 ) -> Tensor:
@@ -107,13 +108,13 @@ def resize_as_(
     return input
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=shape_rules.reshape)
 def resize(input: Tensor, *sizes: Any) -> Tensor:
     """An old name for ``reshape``."""
     return views.reshape(input, *sizes)
 
 
-@op(forms=METHOD)
+@op(forms=METHOD, names=shape_rules.reshape_as)
 def resize_as(input: Tensor, tensor: Tensor) -> Tensor:
     """An old name for ``reshape_as``."""
     return views.reshape_as(input, tensor)

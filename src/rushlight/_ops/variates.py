@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes, prims, shapes
+from rushlight._names import rules
 from rushlight._ops import elementwise, generators, rejection
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor import host
@@ -36,13 +37,13 @@ def no_slope(grad: Tensor) -> Tensor:
     return grad.new_zeros(grad.shape)
 
 
-@op(forms=FUNCTION, grads={"input": no_slope})
+@op(forms=FUNCTION, grads={"input": no_slope}, names=rules.unify)
 def poisson(input: Tensor, generator: Any = None) -> Tensor:
     """Return a Poisson sample for each rate in ``input``."""
     return _draw("poisson", rejection.poisson, generator, input).to(input.dtype)
 
 
-@op(forms=FUNCTION, grads={})
+@op(forms=FUNCTION, grads={}, names=rules.unify)
 def binomial(count: Tensor, prob: Tensor, generator: Any = None) -> Tensor:
     """Return the successes in ``count`` trials, each of which has the probability ``prob``."""
     for each in (count, prob):

@@ -7,11 +7,13 @@ from typing import Any
 
 from rushlight._core.formats import contiguous_format
 from rushlight._core.shapes import wrap_dim
+from rushlight._names import index_rules, rules, shape_rules
 from rushlight._ops import complex_numbers, slicing, striding, views
 from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Tensor
 
 
+@op(names=rules.keep)
 def _sliced(
     input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Tensor:
@@ -20,6 +22,11 @@ def _sliced(
     if step <= 0:
         raise RuntimeError(f"a slice's step must be greater than zero, got {step}")
     return input[(slice(None),) * wrap_dim(dim, input.ndim) + (slice(start, end, step),)]
+
+
+@op(names=rules.keep)
+def _same(input: Tensor) -> Tensor:
+    return input
 
 
 def _add_copy(name: str, view: Callable[..., Any]) -> None:
@@ -31,7 +38,7 @@ def _add_copy(name: str, view: Callable[..., Any]) -> None:
 
     copy.__name__ = f"{name}_copy"
     copy.__doc__ = f"Like ``{name}``, but return contiguous copies in place of views."
-    op(forms=FUNCTION | METHOD if name == "narrow" else FUNCTION)(copy)
+    op(forms=FUNCTION | METHOD if name == "narrow" else FUNCTION, names=rules.same_as(view))(copy)
 
 
 for _view in (
@@ -43,7 +50,7 @@ for _view in (
 ):
     _add_copy(_view.__name__, _view)
 _add_copy("slice", _sliced)
-_add_copy("alias", lambda input: input)
+_add_copy("alias", _same)
 
 
 def _replaced(name: str, input: Tensor, src: Tensor, part_of: Callable[[Tensor], Tensor]) -> Tensor:
@@ -55,13 +62,13 @@ def _replaced(name: str, input: Tensor, src: Tensor, part_of: Callable[[Tensor],
     return result
 
 
-@op()
+@op(names=index_rules.scatter_into(rules.remove))
 def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
     """Return a copy with ``src`` in the part that ``select`` would view."""
     return _replaced("select_scatter", input, src, lambda x: x.select(dim, index))
 
 
-@op()
+@op(names=index_rules.scatter_into(rules.keep))
 def slice_scatter(
     input: Tensor,
     src: Tensor,
@@ -74,7 +81,7 @@ def slice_scatter(
     return _replaced("slice_scatter", input, src, lambda x: _sliced(x, dim, start, end, step))
 
 
-@op()
+@op(names=index_rules.scatter_into(shape_rules.diagonal))
 def diagonal_scatter(
     input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
 ) -> Tensor:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rushlight._core import devices, dtypes
+from rushlight._names import rules
 from rushlight._ops.factories import arange, build
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor.tensor import Tensor
@@ -68,13 +69,13 @@ def _kaiser(beta: float) -> Curve:
 _triangle = _stretched(lambda x: 1 - x.abs())
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def hann_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
     """Return one period of a raised cosine."""
     return _sampled("hann_window", _cosines((0.5, 0.5)), window_length, not periodic, options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def hamming_window(
     window_length: int,
     periodic: bool = True,
@@ -86,19 +87,19 @@ def hamming_window(
     return _sampled("hamming_window", _cosines((alpha, beta)), window_length, not periodic, options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def blackman_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
     """Return Blackman's sum of three cosines."""
     return _sampled("blackman_window", _cosines(_BLACKMAN), window_length, not periodic, options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def bartlett_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
     """Return a triangle that starts at zero."""
     return _sampled("bartlett_window", _triangle, window_length, not periodic, options)
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.new)
 def kaiser_window(
     window_length: int, periodic: bool = True, beta: float = 12.0, **options: Any
 ) -> Tensor:
@@ -106,7 +107,7 @@ def kaiser_window(
     return _sampled("kaiser_window", _kaiser(beta), window_length, not periodic, options)
 
 
-@op(namespace="signal.windows")
+@op(namespace="signal.windows", names=rules.new)
 def general_cosine(M: int, *, a: Iterable[float], sym: bool = True, **options: Any) -> Tensor:
     """Return one period of the sum of ``(-1) ** k * a[k] * cos(k * x)``."""
     if not (weights := list(a)):
@@ -114,43 +115,43 @@ def general_cosine(M: int, *, a: Iterable[float], sym: bool = True, **options: A
     return _signal_window("general_cosine", _cosines(weights), M, sym, options)
 
 
-@op(namespace="signal.windows")
+@op(namespace="signal.windows", names=rules.new)
 def general_hamming(M: int, *, alpha: float = 0.54, sym: bool = True, **options: Any) -> Tensor:
     """Return one period of ``alpha - (1 - alpha) * cos(x)``."""
     return _signal_window("general_hamming", _cosines((alpha, 1 - alpha)), M, sym, options)
 
 
-@op(namespace="signal.windows")
+@op(namespace="signal.windows", names=rules.new)
 def hamming(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     """Return one period of ``0.54 - 0.46 * cos(x)``."""
     return _signal_window("hamming", _cosines((0.54, 0.46)), M, sym, options)
 
 
-@op(namespace="signal.windows")
+@op(namespace="signal.windows", names=rules.new)
 def hann(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     """Return one period of a raised cosine."""
     return _signal_window("hann", _cosines((0.5, 0.5)), M, sym, options)
 
 
-@op(namespace="signal.windows")
+@op(namespace="signal.windows", names=rules.new)
 def blackman(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     """Return Blackman's sum of three cosines."""
     return _signal_window("blackman", _cosines(_BLACKMAN), M, sym, options)
 
 
-@op(namespace="signal.windows")
+@op(namespace="signal.windows", names=rules.new)
 def nuttall(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     """Return Nuttall's sum of four cosines."""
     return _signal_window("nuttall", _cosines(_NUTTALL), M, sym, options)
 
 
-@op(namespace="signal.windows")
+@op(namespace="signal.windows", names=rules.new)
 def bartlett(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     """Return a triangle that starts at zero."""
     return _signal_window("bartlett", _triangle, M, sym, options)
 
 
-@op(namespace="signal.windows")
+@op(namespace="signal.windows", names=rules.new)
 def kaiser(M: int, *, beta: float = 12.0, sym: bool = True, **options: Any) -> Tensor:
     """Return Kaiser's window, which narrows as ``beta`` grows."""
     if beta < 0:
@@ -158,7 +159,7 @@ def kaiser(M: int, *, beta: float = 12.0, sym: bool = True, **options: Any) -> T
     return _signal_window("kaiser", _kaiser(beta), M, sym, options)
 
 
-@op(namespace="signal.windows")
+@op(namespace="signal.windows", names=rules.new)
 def cosine(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     """Return the positive half of a sine wave."""
 
@@ -168,7 +169,7 @@ def cosine(M: int, *, sym: bool = True, **options: Any) -> Tensor:
     return _signal_window("cosine", curve, M, sym, options)
 
 
-@op(namespace="signal.windows")
+@op(namespace="signal.windows", names=rules.new)
 def gaussian(M: int, *, std: float = 1.0, sym: bool = True, **options: Any) -> Tensor:
     """Return a bell curve whose standard deviation is ``std`` samples."""
 
@@ -180,7 +181,7 @@ def gaussian(M: int, *, std: float = 1.0, sym: bool = True, **options: Any) -> T
     return _signal_window("gaussian", curve, M, sym, options)
 
 
-@op(namespace="signal.windows")
+@op(namespace="signal.windows", names=rules.new)
 def exponential(
     M: int, *, center: float | None = None, tau: float = 1.0, sym: bool = True, **options: Any
 ) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._names import linalg_rules
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.inverses import solve_ex
 from rushlight._ops.linalg.matrices import diagonal_of
@@ -34,7 +35,13 @@ def _eigh_grad(grad: list[Tensor], results: list[Tensor]) -> Tensor:
     return vectors @ (inner + grad[0].diag_embed()) @ vectors.mH
 
 
-@op(namespace="linalg", grads={"input": _eigh_grad}, history="LinalgEigh", autocast=FLOAT32)
+@op(
+    namespace="linalg",
+    grads={"input": _eigh_grad},
+    history="LinalgEigh",
+    autocast=FLOAT32,
+    names=linalg_rules.eigenpairs,
+)
 def eigh(input: Tensor, UPLO: str = "L") -> tuple[Tensor, ...]:
     """Return the rising eigenvalues, and the eigenvectors as columns, of Hermitian matrices.
 
@@ -48,7 +55,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> tuple[Tensor, ...]:
     return _Eigh(routines.run("linalg_eigh", kernel, (input,), *parts))
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.spectrum)
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """Return the eigenvalues alone of Hermitian matrices."""
     part, _ = _hermitian_parts("linalg.eigvalsh", input, UPLO)
@@ -74,7 +81,13 @@ def _eig_grad(grad: list[Tensor], results: list[Tensor]) -> Tensor:
     return solve_ex(vectors.mH, inner @ vectors.mH)[0].conj()
 
 
-@op(namespace="linalg", grads={"input": _eig_grad}, history="LinalgEig", autocast=FLOAT32)
+@op(
+    namespace="linalg",
+    grads={"input": _eig_grad},
+    history="LinalgEig",
+    autocast=FLOAT32,
+    names=linalg_rules.eigenpairs,
+)
 def eig(input: Tensor) -> tuple[Tensor, ...]:
     """Return the eigenvalues, and the eigenvectors as columns. Both are complex."""
     sizes, dtype = matrices.check("linalg.eig", input, square=True), input.dtype.to_complex()
@@ -82,7 +95,7 @@ def eig(input: Tensor) -> tuple[Tensor, ...]:
     return _Eig(routines.run("linalg_eig", np.linalg.eig, (input,), *parts))
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.spectrum)
 def eigvals(input: Tensor) -> Tensor:
     """Return the eigenvalues alone."""
     size, _ = matrices.check("linalg.eigvals", input, square=True)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rushlight._core import shapes
+from rushlight._names import linalg_rules
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.routines import INFO, Part
 from rushlight._ops.results import result_type
@@ -78,13 +79,13 @@ def _solve_any(name: str, A: Tensor, B: Tensor, left: bool, raises: bool) -> tup
     return solution, info
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.solve)
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """Solve ``A @ X = B``, or ``X @ A = B``, for an invertible ``A``."""
     return _solve_any("linalg.solve", A, B, left, True)[0]
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=linalg_rules.solve)
 def solve_ex(
     A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False
 ) -> tuple[Tensor, ...]:
@@ -103,19 +104,19 @@ def _invert(name: str, A: Tensor, raises: bool) -> tuple[Tensor, ...]:
     return routines.run("linalg_inv_ex", kernel, (A,), Part(sizes, A.dtype), INFO)
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.inverse)
 def inv(A: Tensor) -> Tensor:
     """Return the inverse of each matrix."""
     return _invert("linalg.inv", A, True)[0]
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.of_matrix("... c r, ..."))
 def inv_ex(A: Tensor, *, check_errors: bool = False) -> tuple[Tensor, ...]:
     """Return ``inv``, and for each matrix the number of its first zero pivot, or 0."""
     return _InvEx(_invert("linalg.inv_ex", A, check_errors))
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.tensorinv)
 def tensorinv(input: Tensor, ind: int = 2) -> Tensor:
     """Invert ``input`` as a matrix whose rows are its first ``ind`` dims."""
     rows, columns = input.shape[:ind], input.shape[ind:]
@@ -127,7 +128,7 @@ def tensorinv(input: Tensor, ind: int = 2) -> Tensor:
     return inv(input.reshape(size, size)).reshape(columns + rows)
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.tensorsolve)
 def tensorsolve(input: Tensor, other: Tensor, dims: Sequence[int] | None = None) -> Tensor:
     """Solve ``tensordot(input, X, X.ndim) = other``, after moving ``dims`` to the end."""
     if dims is not None:
@@ -173,6 +174,7 @@ def _cofactors(A: Tensor) -> Tensor:
     namespace="linalg",
     grads={"A": lambda grad, A: grad[..., None, None] * _cofactors(A)},
     history="LinalgDet",
+    names=linalg_rules.per_matrix,
 )
 def det(A: Tensor) -> Tensor:
     """Return the determinant of each matrix."""
@@ -188,7 +190,12 @@ def _slogdet_grad(grad: list[Tensor], A: Tensor, result: Tensor) -> Tensor:
     return by_log[..., None, None] * inv_ex(A)[0].mT
 
 
-@op(namespace="linalg", grads={"A": _slogdet_grad}, history="LinalgSlogdet")
+@op(
+    namespace="linalg",
+    grads={"A": _slogdet_grad},
+    history="LinalgSlogdet",
+    names=linalg_rules.per_matrix,
+)
 def slogdet(A: Tensor) -> tuple[Tensor, ...]:
     """Return the sign of each determinant, and the logarithm of its magnitude."""
     matrices.check("linalg.slogdet", A, square=True)
@@ -197,7 +204,7 @@ def slogdet(A: Tensor) -> tuple[Tensor, ...]:
     return _Slogdet(routines.run("linalg_slogdet", kernel, (A,), *parts))
 
 
-@op()
+@op(names=linalg_rules.per_matrix)
 def logdet(input: Tensor) -> Tensor:
     """Return the logarithm of each determinant: NaN if that is negative."""
     sign, magnitude = slogdet(input)

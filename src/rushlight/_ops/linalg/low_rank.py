@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rushlight._names import linalg_rules
 from rushlight._ops.linalg import matrices
 from rushlight._ops.linalg.orthogonal import qr
 from rushlight._ops.linalg.singular import svd
@@ -11,7 +12,7 @@ from rushlight._tensor.tensor import Tensor
 _DEFAULT_RANK = 6
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=linalg_rules.low_rank)
 def svd_lowrank(
     A: Tensor, q: int | None = _DEFAULT_RANK, niter: int | None = 2, M: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -29,7 +30,7 @@ def svd_lowrank(
     return basis @ U, S, Vh.mH
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=linalg_rules.low_rank)
 def pca_lowrank(
     A: Tensor, q: int | None = None, center: bool = True, niter: int = 2
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from rushlight._core import dtypes, shapes
+from rushlight._names import linalg_rules, rules
 from rushlight._ops import reductions
 from rushlight._ops.linalg import matrices
 from rushlight._ops.linalg.inverses import inv_ex
@@ -25,7 +26,7 @@ def _converted(name: str, x: Tensor, dtype: Any) -> Tensor:
     return x.to(wanted)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=rules.remove)
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
@@ -44,7 +45,7 @@ def _spectral(values: Tensor, ord: Any) -> Tensor:
     return values.amax(-1) if ord > 0 else values.amin(-1)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=rules.remove)
 def matrix_norm(
     input: Tensor,
     ord: Any = "fro",
@@ -74,7 +75,7 @@ def matrix_norm(
     return sums.amax(dims, keepdim) if ord > 0 else sums.amin(dims, keepdim)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=rules.remove)
 def norm(
     input: Tensor, ord: Any = None, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
@@ -90,7 +91,7 @@ def norm(
     return vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.per_matrix)
 def cond(input: Tensor, p: Any = None) -> Tensor:
     """Return a matrix's norm times that of its inverse. The default order is 2."""
     by_singular_values = p in (None, 2, -2)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rushlight._names import linalg_rules
 from rushlight._ops.copies import cat
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.routines import Part
@@ -53,7 +54,7 @@ def _triangle_alone(A: Tensor) -> Tensor:
     return routines.run("linalg_qr", lambda a: [np.linalg.qr(a, "r")], (A,), part)[0]
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.two_factors)
 def qr(A: Tensor, mode: str = "reduced") -> tuple[Tensor, ...]:
     """Return an orthonormal ``Q`` and an upper triangular ``R`` whose product is ``A``.
 
@@ -67,7 +68,11 @@ def qr(A: Tensor, mode: str = "reduced") -> tuple[Tensor, ...]:
     return _Qr(_factors(A, mode == "complete"))
 
 
-@op(grads={"input": lambda grad: matrices.no_derivative("geqrf")}, autocast=FLOAT32)
+@op(
+    grads={"input": lambda grad: matrices.no_derivative("geqrf")},
+    autocast=FLOAT32,
+    names=linalg_rules.packed_factors,
+)
 def geqrf(input: Tensor) -> tuple[Tensor, ...]:
     """Return ``R`` with the reflections that make ``Q`` below its diagonal, and their scales."""
 
@@ -93,7 +98,7 @@ def _reflections(name: str, input: Tensor, tau: Tensor) -> tuple[Tensor, Tensor]
     return V, solve_triangular(overlaps, tau.diag_embed(), upper=True, unitriangular=True)
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.reflections)
 def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     """Return the first columns of the product of reflections, as ``geqrf`` gives them."""
     name = "linalg.householder_product"
@@ -104,7 +109,7 @@ def householder_product(input: Tensor, tau: Tensor) -> Tensor:
     return matrices.identity(input, rows, columns) - V @ (T @ V[..., :columns, :].mH)
 
 
-@op(autocast=FLOAT32)
+@op(autocast=FLOAT32, names=linalg_rules.ormqr)
 def ormqr(
     input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False
 ) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._names import linalg_rules, rules
 from rushlight._ops.copies import cat
 from rushlight._ops.factories import arange
 from rushlight._ops.linalg import matrices, routines
@@ -115,13 +116,13 @@ def _lu_factor(name: str, A: Tensor, pivot: bool, raises: bool) -> tuple[Tensor,
     return _factor(name, "linalg_lu_factor_ex", kernel, A, raises)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=linalg_rules.packed_factors)
 def lu_factor(A: Tensor, *, pivot: bool = True) -> tuple[Tensor, ...]:
     """Return ``L`` and ``U`` in one matrix, and the row, from 1, that each row was swapped with."""
     return _LuFactor(_lu_factor("linalg.lu_factor", A, pivot, True)[:2])
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=linalg_rules.packed_factors)
 def lu_factor_ex(
     A: Tensor, *, pivot: bool = True, check_errors: bool = False
 ) -> tuple[Tensor, ...]:
@@ -129,7 +130,10 @@ def lu_factor_ex(
     return _LuFactorEx(_lu_factor("linalg.lu_factor_ex", A, pivot, check_errors))
 
 
-@op(forms=FUNCTION)
+@op(
+    forms=FUNCTION,
+    names=rules.pattern("... r _, ... _ _, ... _ c", LU_data="... r c", LU_pivots="... _"),
+)
 def lu_unpack(
     LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True
 ) -> tuple[Tensor, ...]:
@@ -144,14 +148,14 @@ def lu_unpack(
     return _LuUnpack((P, L, U))
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=linalg_rules.of_matrix("... r _, ... _ _, ... _ c"))
 def lu(A: Tensor, *, pivot: bool = True) -> tuple[Tensor, ...]:
     """Return a permutation ``P`` and triangular ``L`` and ``U`` whose product is ``A``."""
     LU, pivots, _ = _lu_factor("linalg.lu", A, pivot, False)
     return _Lu(lu_unpack(LU, pivots))
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=linalg_rules.solve_factored("LU", "B", "pivots"))
 def lu_solve(
     LU: Tensor, pivots: Tensor, B: Tensor, *, left: bool = True, adjoint: bool = False
 ) -> Tensor:
@@ -182,13 +186,13 @@ def _ldl_factor(name: str, A: Tensor, hermitian: bool, raises: bool) -> tuple[Te
     return _factor(name, "linalg_ldl_factor_ex", kernel, A, raises)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=linalg_rules.packed_factors)
 def ldl_factor(input: Tensor, *, hermitian: bool = False) -> tuple[Tensor, ...]:
     """Factor a symmetric or Hermitian matrix, which may be indefinite, in LAPACK's format."""
     return _LdlFactor(_ldl_factor("linalg.ldl_factor", input, hermitian, True)[:2])
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=linalg_rules.packed_factors)
 def ldl_factor_ex(
     input: Tensor, *, hermitian: bool = False, check_errors: bool = False
 ) -> tuple[Tensor, ...]:
@@ -210,6 +214,7 @@ def _check_ldl_pivots(pivots: np.ndarray) -> None:
 @op(
     namespace="linalg",
     grads={("LD", "B"): lambda grad: matrices.no_derivative("linalg.ldl_solve")},
+    names=linalg_rules.solve_factored("LD", "B", "pivots"),
 )
 def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False) -> Tensor:
     """Solve ``A @ X = B``, given ``ldl_factor(A)``."""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rushlight._core import dtypes, shapes
+from rushlight._names import linalg_rules, rules, shape_rules
 from rushlight._ops import elementwise
 from rushlight._ops.copies import cat, stack
 from rushlight._ops.linalg import matrices, routines
@@ -17,13 +18,13 @@ from rushlight._ops.table import BY_PARTS, LOWER, op
 from rushlight._tensor.tensor import Tensor
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=shape_rules.diagonal)
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Return a view of a diagonal of each matrix."""
     return A.diagonal(offset, dim1, dim2)
 
 
-@op(namespace="linalg", autocast=LOWER)
+@op(namespace="linalg", autocast=LOWER, names=rules.unify_and_remove)
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """Return the dot products along ``dim``, with ``x`` conjugated."""
     elementwise.check_kind("linalg.vecdot", x.dtype, (dtypes.FLOAT, dtypes.COMPLEX))
@@ -32,7 +33,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     return (x.conj().to(wide) * y.to(wide)).sum(operator.index(dim)).to(x.dtype)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=rules.unify_along)
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """Return the cross products of the vectors of length 3 along ``dim``."""
     elementwise.check_kind("linalg.cross", input.dtype, elementwise.NUMBERS.accepts)
@@ -62,7 +63,7 @@ def _cheapest_splits(sizes: shapes.Shape) -> dict[tuple[int, int], int]:
     return splits
 
 
-@op(namespace="linalg", autocast=BY_PARTS)
+@op(namespace="linalg", autocast=BY_PARTS, names=linalg_rules.chain)
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """Multiply matrices in the cheapest order. The first and the last may be vectors."""
     if not isinstance(tensors, (list, tuple)) or not all(isinstance(x, Tensor) for x in tensors):
@@ -82,7 +83,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     return product(0, len(tensors))
 
 
-@op(namespace="linalg", autocast=BY_PARTS)
+@op(namespace="linalg", autocast=BY_PARTS, names=linalg_rules.matrix_power)
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """Multiply each matrix by itself ``n`` times; a negative ``n`` inverts it first."""
     size, _ = matrices.check_batch("linalg.matrix_power", input, square=True)
@@ -110,7 +111,12 @@ def _matrix_exp_grad(grad: Tensor, input: Tensor) -> Tensor:
     return matrix_exp(cat([top, bottom], -2))[..., :size, size:] * scale
 
 
-@op(namespace="linalg", grads={"input": _matrix_exp_grad}, history="LinalgMatrixExp")
+@op(
+    namespace="linalg",
+    grads={"input": _matrix_exp_grad},
+    history="LinalgMatrixExp",
+    names=rules.keep,
+)
 def matrix_exp(input: Tensor) -> Tensor:
     """Return the exponential of each matrix."""
     name = "linalg.matrix_exp"
@@ -125,7 +131,7 @@ def matrix_exp(input: Tensor) -> Tensor:
     return routines.run("linalg_matrix_exp", kernel, (A,), part)[0].contiguous().to(input.dtype)
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=shape_rules.added_last)
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """Return the powers 0 to ``N - 1`` of each element, along a new last dim."""
     elementwise.check_kind("linalg.vander", x.dtype, elementwise.NUMBERS.accepts)

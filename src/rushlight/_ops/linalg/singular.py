@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._names import linalg_rules
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.eigen import eigh, eigvalsh
 from rushlight._ops.linalg.matrices import diagonal_of, ratio
@@ -65,7 +66,13 @@ def _svd_grad(grad: list[Tensor], results: list[Tensor]) -> Tensor:
     return found.conj()
 
 
-@op(namespace="linalg", grads={"A": _svd_grad}, history="LinalgSvd", autocast=FLOAT32)
+@op(
+    namespace="linalg",
+    grads={"A": _svd_grad},
+    history="LinalgSvd",
+    autocast=FLOAT32,
+    names=linalg_rules.of_matrix("... r _, ... _, ... _ c"),
+)
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Tensor, ...]:
     """Return orthonormal ``U`` and ``Vh`` and falling ``S``, with ``A = U @ diag(S) @ Vh``."""
     rows, columns = _check("linalg.svd", A, driver)
@@ -82,7 +89,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     return _Svd(routines.run("linalg_svd", kernel, (A,), *parts))
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.spectrum)
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """Return the singular values alone."""
     part = Part((min(_check("linalg.svdvals", A, driver)),), A.dtype.to_real())
@@ -114,7 +121,7 @@ def _rounding_error(A: Tensor) -> float:
     return dtypes.finfo(A.dtype.to_real()).eps * max(A.shape[-2:])
 
 
-@op(namespace="linalg", grads={}, autocast=FLOAT32)
+@op(namespace="linalg", grads={}, autocast=FLOAT32, names=linalg_rules.per_matrix)
 def matrix_rank(
     input: Tensor,
     tol: Tolerance = None,
@@ -144,7 +151,12 @@ def _pinv_grad(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
     return (found + P.mH @ (by_rows - by_rows @ (P @ A) - by_rows.mH)).conj()
 
 
-@op(namespace="linalg", grads={"input": _pinv_grad}, history="LinalgPinv")
+@op(
+    namespace="linalg",
+    grads={"input": _pinv_grad},
+    history="LinalgPinv",
+    names=linalg_rules.inverse,
+)
 def pinv(
     input: Tensor,
     rcond: Tolerance = None,
@@ -202,7 +214,7 @@ def _least_squares(A: Tensor, B: Tensor, rcond: float) -> tuple[Tensor, ...]:
     return solution, rank[own].clone(), values[own].clone()
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.lstsq)
 def lstsq(
     input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> tuple[Tensor, ...]:

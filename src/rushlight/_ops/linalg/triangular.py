@@ -6,6 +6,7 @@ import bisect
 
 import numpy as np
 
+from rushlight._names import linalg_rules
 from rushlight._ops.linalg import matrices, routines
 from rushlight._ops.linalg.routines import INFO, Part
 from rushlight._ops.results import result_type
@@ -51,7 +52,7 @@ def _substituted(A: Tensor, B: Tensor, upper: bool, unit: bool) -> Tensor:
     return routines.run("linalg_solve_triangular", kernel, (A, B), Part(B.shape[-2:], B.dtype))[0]
 
 
-@op(namespace="linalg")
+@op(namespace="linalg", names=linalg_rules.solve_factored("input", "B"))
 def solve_triangular(
     input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
@@ -62,7 +63,7 @@ def solve_triangular(
     return standalone(_substituted(A.mT, B.mT, not upper, unitriangular).mT)
 
 
-@op(autocast=FLOAT32)
+@op(autocast=FLOAT32, names=linalg_rules.triangular_solve)
 def triangular_solve(
     input: Tensor,
     A: Tensor,
@@ -117,13 +118,13 @@ def _cholesky(name: str, A: Tensor, upper: bool, raises: bool) -> tuple[Tensor, 
     return routines.run("linalg_cholesky_ex", kernel, (A,), Part(sizes, A.dtype), INFO)
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.cholesky)
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """Return the lower triangular ``L`` for which ``L @ L.mH`` is ``input``, or its adjoint."""
     return _cholesky("linalg.cholesky", input, upper, True)[0]
 
 
-@op(namespace="linalg", autocast=FLOAT32)
+@op(namespace="linalg", autocast=FLOAT32, names=linalg_rules.cholesky)
 def cholesky_ex(
     input: Tensor, *, upper: bool = False, check_errors: bool = False
 ) -> tuple[Tensor, ...]:
@@ -150,7 +151,7 @@ def _cholesky_solve(B: Tensor, factor: Tensor, upper: bool) -> Tensor:
     return _substituted(second, _substituted(first, B, False, False), True, False)
 
 
-@op(autocast=FLOAT32)
+@op(autocast=FLOAT32, names=linalg_rules.cholesky_solve)
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """Solve ``A @ X = input``, given the Cholesky factor of ``A`` as ``input2``."""
     factor, B = matrices.system("cholesky_solve", input2, input)
@@ -161,7 +162,7 @@ def _cholesky_inverse_grad(grad: Tensor, input: Tensor, result: Tensor, upper: b
     return _by_factor(-(result.mT @ grad @ result.mT), input, upper)
 
 
-@op(grads={"input": _cholesky_inverse_grad}, autocast=FLOAT32)
+@op(grads={"input": _cholesky_inverse_grad}, autocast=FLOAT32, names=linalg_rules.cholesky_inverse)
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """Return the inverse of the matrix whose Cholesky factor is ``input``."""
 

@@ -44,11 +44,11 @@ class GPT(nn.Module):
         return self.head(self.norm(self.blocks(x)))
 
 
-def setup(device):
+def setup(device, make_model=GPT):
     # A random walk over the vocabulary: each token has three possible successors.
     text = np.cumsum(harness.rng("gpt data").choice([1, 7, 31], size=200_000)) % VOCAB
 
-    model = harness.init_parameters(GPT(), gain=0.4).to(device)
+    model = harness.init_parameters(make_model(), gain=0.4).to(device)
     groups = [
         {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": 0.1},
         {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0.0},

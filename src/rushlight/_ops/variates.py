@@ -109,7 +109,10 @@ def _beta_logit_slope(first: Tensor, total: Tensor, sample: Tensor) -> Tensor:
     return _tail_integral(integrand, slope, total * x * (1 - x)).to(sample.dtype)
 
 
-@op(grads={"input": lambda grad, input, result: grad * _gamma_slope(input, result)})
+@op(
+    grads={"input": lambda grad, input, result: grad * _gamma_slope(input, result)},
+    names=rules.keep,
+)
 def _standard_gamma(input: Tensor, generator: Any = None) -> Tensor:
     """Return a gamma sample of unit scale, never zero, for each shape in ``input``."""
     samples = _draw("standard_gamma", rejection.gamma, generator, input)
@@ -122,7 +125,7 @@ def _dirichlet_grad(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
     return slope * (grad - (grad * result).sum(-1, keepdim=True))
 
 
-@op(grads={"input": _dirichlet_grad})
+@op(grads={"input": _dirichlet_grad}, names=rules.keep)
 def _sample_dirichlet(input: Tensor, generator: Any = None) -> Tensor:
     """Return a point strictly inside the simplex for each row of concentrations."""
     parts = _draw("sample_dirichlet", rejection.gamma, generator, input)

@@ -214,3 +214,9 @@ def test_shared_memory_is_sent_with_names():
         received = theirs.recv()
     received += 1
     assert (received.names, x.tolist()) == (("N",), [1, 1])
+
+
+def test_a_mapped_file_can_be_named(tmp_path):
+    (tmp_path / "raw").write_bytes(bytes([1, 2]))
+    mapped = rl.from_file(tmp_path / "raw", size=2, dtype=rl.uint8, names=["N"])
+    assert (mapped.names, mapped.tolist()) == (("N",), [1, 2])

@@ -377,7 +377,12 @@ def _shown_by(source: Any, target: Tensor) -> Tensor:
 
 
 def from_file(
-    filename: Any, shared: bool | None = None, size: int | None = 0, **options: Any
+    filename: Any,
+    shared: bool | None = None,
+    size: int | None = 0,
+    *,
+    names: Any = None,
+    **options: Any,
 ) -> Tensor:
     """Return a tensor on the first ``size`` elements of a file. If ``shared``, writes reach it."""
 
@@ -385,4 +390,6 @@ def from_file(
         storage = _file_storage(os.fspath(filename), bool(shared), size or 0, dtype)
         return flat(storage, dtype).to(device)
 
-    return factories.build(make, **options)
+    result = factories.build(make, **options)
+    result.names = names
+    return result

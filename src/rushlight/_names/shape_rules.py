@@ -79,14 +79,17 @@ def diagonal(use: Use) -> Names:
     return (*rest, checked_name(use["outdim"]))
 
 
-def flattened_range(start: Any, end: Any, name: Name, rank: int) -> tuple[int, int, Name]:
+def flattened_range(
+    start: Any, end: Any, name: Name, rank: int, names: Names = ()
+) -> tuple[int, int, Name]:
     """Read ``flatten``'s arguments, as ``(dims, name)`` or as ``(start, end, name)``."""
     if not isinstance(start, (list, tuple)):
         return wrap_dim(start, rank), wrap_dim(end, rank), name
     dims = [wrap_dim(dim, rank) for dim in start]
     if not dims or dims != list(range(dims[0], dims[0] + len(dims))):
+        listed = [names[dim] or dim for dim in dims] if names else dims
         raise Clash(
-            f"the dims to merge, at {dims}, must be one or more neighbours in order",
+            f"the dims to merge, {listed}, must be one or more neighbours in order",
             "Bring them together with align_to or permute first.",
         )
     return dims[0], dims[-1], end if isinstance(end, str) else name
@@ -97,7 +100,9 @@ def flatten(use: Use) -> Names:
     for parameter in ("start_dim", "end_dim")[: 1 if isinstance(start, (list, tuple)) else 2]:
         use.resolve(parameter)
     start = use["start_dim"] if use["dims"] is None else use["dims"]
-    first, last, name = flattened_range(start, use["end_dim"], use["out_dim"], len(use.names))
+    first, last, name = flattened_range(
+        start, use["end_dim"], use["out_dim"], len(use.names), use.names
+    )
     if first == last and name is None:
         return use.names
     return (*use.names[:first], checked_name(name), *use.names[last + 1 :])
@@ -157,7 +162,8 @@ def _regrouped(names: Names, old: Shape, new: Shape) -> Names:
 
 def reshape(use: Use) -> Names:
     """A dim that is neither merged nor split keeps its name. ``names=`` refines the result."""
-    given = use.rest or [use[name] for name in ("shape", "size", "dtype") if use[name] is not None]
+    keywords = [use[name] for name in ("dtype", "shape", "size") if use[name] is not None]
+    given = keywords[:1] or use.rest
     if given and isinstance(given[0], dtypes.dtype):
         return use.names
     new = shapes.infer_size(shapes.integers(given), math.prod(use.shape))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._names import rules
 from rushlight._ops.table import FUNCTION, method, op
 from rushlight._tensor import naming, tape
 from rushlight._tensor.tensor import Tensor, requires_grad
@@ -31,7 +32,7 @@ _PROFILES = {
 _options = _Options()
 
 
-@op(forms=FUNCTION)
+@op(forms=FUNCTION, names=rules.nameless)
 def set_printoptions(
     precision: int | None = None,
     threshold: float | None = None,

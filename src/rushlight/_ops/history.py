@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from rushlight._core.names import Clash, Name, matched
+from rushlight._ops.name_guard import explained
 from rushlight._ops.table import attribute, functions, method
 from rushlight._tensor import backward as engine
 from rushlight._tensor import naming, tape
@@ -75,9 +78,8 @@ def _set_data(self: Tensor, source: Tensor) -> None:
         counter = VersionCounter()
         counter.version = self._version
         self._counter, self._base = counter, None
-    names = source._names or (self._names if self._names and self.shape == source.shape else None)
     self._storage, self._layout = source._storage, source._layout
-    naming.set_names(self, names)
+    naming.set_names(self, source._names)
 
 
 setattr(Tensor, "requires_grad", property(requires_grad, _set_requires_grad))  # noqa: B010
@@ -287,7 +289,8 @@ def grad(
     if is_grads_batched:
         *earlier, last = _unbatched(grad_outputs)
         passes = [*(one_pass(grads, True) for grads in earlier), one_pass(last, keep)]
-        found = [None if each[0] is None else functions["stack"](each) for each in zip(*passes)]
+        stack = functools.partial(functions["stack"], name=_batch_name(_several(grad_outputs)))
+        found = [None if each[0] is None else stack(each) for each in zip(*passes)]
     else:
         found = one_pass(grad_outputs, keep)
     if materialize_grads:
@@ -313,6 +316,13 @@ def _unbatched(grads: OptionalTensors) -> list[tuple[Tensor, ...]]:
             "is_grads_batched needs a gradient for each output, all with one first size above 0"
         )
     return list(zip(*(each.unbind() for each in given)))
+
+
+def _batch_name(grads: Sequence[Tensor]) -> Name:
+    try:
+        return matched(*(each._names[0] for each in grads if each._names))
+    except Clash as clash:
+        raise explained("grad", clash, grads) from None
 
 
 def _backward_method(

@@ -78,9 +78,9 @@ def run(
         naming.state.ignored = False
         for callback in this.at_end:
             callback()
+        return [named(found[x[0]][x[1]], x) if x[0] in found else None for x in wanted or ()]
     finally:
         tape.mode.enabled, _running.innermost, naming.state.ignored = before
-    return [named(found[x[0]][x[1]], x) if x[0] in found else None for x in wanted or ()]
 
 
 def named(grad: Any, edge: Edge | None) -> Any:

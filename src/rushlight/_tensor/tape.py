@@ -142,8 +142,7 @@ def current_grad_fn(tensor: Tensor) -> GradFn | None:
     if base is not None and base._grad_fn is not tensor._base_fn and base._grad_fn is not None:
         if tensor._restriction:
             raise _outdated(tensor)
-        attach(tensor, StridedBackward(tensor, base))
-        naming.set_names(tensor, tensor._names)
+        reattach(tensor, StridedBackward(tensor, base))
     return tensor._grad_fn
 
 
@@ -164,6 +163,13 @@ def attach(tensor: Tensor, grad_fn: GradFn, output: int = 0) -> None:
     tensor._output = output
     if tensor._base is not None:
         tensor._base_fn = tensor._base._grad_fn
+
+
+def reattach(tensor: Tensor, grad_fn: GradFn, output: int = 0) -> None:
+    """Like ``attach``, for a tensor that users hold already, and may have named."""
+    attach(tensor, grad_fn, output)
+    if tensor._names:
+        naming.set_names(tensor, tensor._names)
 
 
 def retain(tensor: Tensor, grad_fn: GradFn, output: int) -> None:
@@ -251,6 +257,15 @@ class Saved:
         if edge is not None and differentiable(self.layout):
             attach(tensor, *edge)
         return tensor
+
+    def unpack_as(self, owner: GradFn, names: Names | None) -> Tensor:
+        """Unpack for a user's code, which expects the names that it saw when this was saved."""
+        tensor, enabled = self.unpack(owner), mode.enabled
+        try:
+            mode.enabled = True  # An alias must keep the history.
+            return naming.with_names(tensor, names)
+        finally:
+            mode.enabled = enabled
 
 
 def _restored(unpacked: object, edge: Edge | None) -> Tensor:

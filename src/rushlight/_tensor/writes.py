@@ -41,14 +41,14 @@ def assign(target: Tensor, source: Tensor | Number, *, is_result: bool = False) 
 def redirect(target: Tensor, edge: Edge) -> None:
     """Make ``edge`` the history of ``target``, and of its part of its base."""
     if target._base is None:
-        tape.attach(target, *edge)
+        tape.reattach(target, *edge)
     else:
         _record_write(target, edge)
 
 
 def _record_write(target: Tensor, source: Edge | None) -> None:
     base = target if target._base is None else target._base
-    tape.attach(base, WriteBackward(target, base, source))
+    tape.reattach(base, WriteBackward(target, base, source))
 
 
 def check_writable(target: Tensor) -> None:

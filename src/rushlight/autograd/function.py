@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight._tensor import backward as engine
+from rushlight._core.names import Names
 from rushlight._tensor import naming, tape, writes
 from rushlight._tensor.tape import Edge, GradFn, Grads, Saved
 from rushlight._tensor.tensor import Tensor, detached, requires_grad
@@ -59,10 +59,8 @@ class FunctionCtx:
         node = self._node()
         if self._saved is None:
             raise tape.already_released(node)
-        tensors = tuple(
-            each and naming.with_names(each.unpack(node), names)
-            for each, names in zip(self._saved, self._saved_names)
-        )
+        pairs = zip(self._saved, self._saved_names)
+        tensors = tuple(each and each.unpack_as(node, names) for each, names in pairs)
         if self._read_once:
             self._saved = None
         return tensors
@@ -125,9 +123,9 @@ class Function:
         for each in ctx._dirty:
             writes.bump_version(each)  # It may have been changed through NumPy or ``data``.
         outputs = list(result) if isinstance(result, tuple) else [result]
-        names = [each._names if isinstance(each, Tensor) else None for each in outputs]
+        names = _names_of(outputs)
         if recorded:
-            outputs = _FunctionBackward(cls, ctx, edges, args).adopt(outputs, args)
+            outputs = _FunctionBackward(cls, ctx, edges, args, names).adopt(outputs, args)
         else:
             outputs = [detached(x) if _passed_through(x, args, ctx) else x for x in outputs]
         for each, kept in zip(outputs, names):
@@ -167,6 +165,10 @@ class InplaceFunction(Function):
         self.inplace = inplace
 
 
+def _names_of(values: Sequence[Any]) -> list[Names | None]:
+    return [each._names if isinstance(each, Tensor) else None for each in values]
+
+
 def _among(tensor: object, others: Sequence[object]) -> bool:
     return any(tensor is other for other in others)
 
@@ -178,11 +180,18 @@ def _passed_through(output: object, args: Sequence[Any], ctx: FunctionCtx) -> bo
 
 class _FunctionBackward(GradFn):
     def __init__(
-        self, function: type[Function], ctx: FunctionCtx, edges: list[Edge | None], args: Any
+        self,
+        function: type[Function],
+        ctx: FunctionCtx,
+        edges: list[Edge | None],
+        args: Any,
+        names: list[Names | None],
     ) -> None:
         super().__init__(f"{function.__name__}Backward", edges, ())
         self.function, self.ctx = function, ctx
         self.is_tensor = [isinstance(arg, Tensor) for arg in args]
+        # ``backward`` works with the names that ``forward`` saw, whatever is renamed since.
+        self._input_names, self._output_names = _names_of(args), names
         ctx._node, ctx._read_once = weakref.ref(self), function.clear_saved_tensors_on_access
 
     def __getattr__(self, name: str) -> Any:
@@ -204,7 +213,7 @@ class _FunctionBackward(GradFn):
             if getattr(output, "_grad_fn", None) is self and not _passed_through(given, args, ctx)
         }
         ctx._saved = [None if x is None else Saved(x, ours.get(id(x))) for x in ctx._to_save]
-        ctx._saved_names = [None if x is None else x._names for x in ctx._to_save]
+        ctx._saved_names = _names_of(ctx._to_save)
         ctx._to_save = ctx._dirty = ctx._constant = ()
         return adopted
 
@@ -234,7 +243,10 @@ class _FunctionBackward(GradFn):
             else grad
             for grad, layout in zip(grads, self.outputs)
         ]
-        given = [engine.named(grad, (self, output)) for output, grad in enumerate(given)]
+        given = [
+            None if grad is None else naming.with_names(grad, names)
+            for grad, names in zip(given, self._output_names)
+        ]
         with naming.ignored(False):
             found = self.function._backward(self.ctx, given)
         found = found if isinstance(found, tuple) else (found,)
@@ -246,7 +258,9 @@ class _FunctionBackward(GradFn):
                 raise RuntimeError(f"{self.name()} gave a gradient for input {at}, not a tensor")
             if grad is not None and not isinstance(grad, Tensor):
                 raise TypeError(f"{self.name()} returned a {type(grad).__name__} as a gradient")
-            engine.for_edge(self.name(), grad, self.edges[at])
+            if grad is not None and grad._names and (edge := self.edges[at]):
+                shape = edge[0].outputs[edge[1]].shape
+                naming.check_gradient(self.name(), grad, self._input_names[at], shape)
         return found
 
     def release(self) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from rushlight._ops.copies import stack
 from rushlight._ops.history import grad
+from rushlight._tensor import naming
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad
 
@@ -130,12 +131,17 @@ class _Call:
 
     def push_forward(self, outputs: _Tensors, vector: Sequence[Tensor | None]) -> _Tensors:
         """A backward pass is linear in its gradients, so its own derivative is the transpose."""
-        seeds = tuple(x.new_zeros(x.shape, requires_grad=x.requires_grad) for x in outputs)
+        seeds = tuple(_zeros(x, x.requires_grad) for x in outputs)
         pulled = self._grads(outputs, self.inputs, seeds, True)
         return self._final(self._grads(pulled, seeds, vector, self.create_graph))
 
     def jacobians(self, output: Tensor) -> _Tensors:
         """Return the Jacobian of ``output`` with respect to each input."""
+        with naming.ignored():
+            blocks = self._unnamed_jacobians(output)
+        return tuple(_named_jacobian(each, output, x) for each, x in zip(blocks, self.inputs))
+
+    def _unnamed_jacobians(self, output: Tensor) -> _Tensors:
         if not output.numel():
             return tuple(x.new_zeros((*output.shape, *x.shape)) for x in self.inputs)
         flat, one = output.reshape(-1), [output.new_ones(())]
@@ -164,10 +170,7 @@ class _Call:
             self._refuse_if_strict("an input has no effect on an output, or on its derivative")
         tracked = self.create_graph
         return tuple(
-            found[x]
-            if x in found
-            else x.new_zeros(x.shape, requires_grad=tracked and x.requires_grad)
-            for x in inputs
+            found[x] if x in found else _zeros(x, tracked and x.requires_grad) for x in inputs
         )
 
     def _final(self, results: _Tensors) -> _Tensors:
@@ -178,6 +181,16 @@ class _Call:
     def _refuse_if_strict(self, problem: str) -> None:
         if self.strict:
             raise RuntimeError(f"{problem}, which strict=True does not allow")
+
+
+def _zeros(like: Tensor, requires_grad: bool) -> Tensor:
+    return like.new_zeros(like.shape, requires_grad=requires_grad, names=like._names)
+
+
+def _named_jacobian(jacobian: Tensor, output: Tensor, input: Tensor) -> Tensor:
+    """It is a stack of the input's gradients, so a name that both have goes to the input's dim."""
+    rows = [None if name in input.names else name for name in output.names]
+    return naming.set_names(jacobian, (*rows, *input.names))
 
 
 def _tensors(what: str, given: Any) -> _Tensors:

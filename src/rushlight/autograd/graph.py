@@ -11,7 +11,7 @@ from typing import Any
 
 from rushlight._ops.history import GradientEdge, RemovableHandle
 from rushlight._tensor import backward as engine
-from rushlight._tensor import tape, writes
+from rushlight._tensor import naming, tape, writes
 from rushlight._tensor.tensor import Tensor
 
 __all__ = [
@@ -74,7 +74,8 @@ class saved_tensors_hooks:
         if _packings.refusal is not None:
             raise RuntimeError(_packings.refusal)
         _packings.outer.append(tape.mode.packing)
-        tape.mode.packing = self.pack_hook, self.unpack_hook
+        heeding_names = naming.ignored(False)  # The hooks are called from inside ops.
+        tape.mode.packing = heeding_names(self.pack_hook), heeding_names(self.unpack_hook)
 
     def __exit__(self, *exception: object) -> None:
         tape.mode.packing = _packings.outer.pop()

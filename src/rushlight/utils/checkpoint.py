@@ -19,7 +19,7 @@ from rushlight._core import dtypes
 from rushlight._core.layout import Layout
 from rushlight._ops import casting
 from rushlight._tensor import backward as engine
-from rushlight._tensor import tape
+from rushlight._tensor import naming, tape
 from rushlight._tensor.tape import GradFn, Saved
 from rushlight._tensor.tensor import Tensor, detached, on_value
 from rushlight.autograd import Function, backward, enable_grad
@@ -149,6 +149,7 @@ class _Setting:
     def __init__(self, same_draws: bool) -> None:
         self.rng_state = get_rng_state() if same_draws else None
         self.autocast = _autocast_now()
+        self.ignores_names = naming.state.ignored
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
@@ -158,7 +159,8 @@ class _Setting:
             with fork_rng(enabled=self.rng_state is not None), enable_grad():
                 if self.rng_state is not None:
                     set_rng_state(self.rng_state)
-                yield
+                with naming.ignored(self.ignores_names):
+                    yield
         finally:
             _set_autocast(*autocast)
 
@@ -202,6 +204,7 @@ class _Region:
         self.function, self.setting, self.context = function, setting, context
         # Saved as an op's would be, so that an enclosing checkpoint drops them in its turn.
         self.args = [Saved(each) if isinstance(each, Tensor) else each for each in args]
+        self.names = [each._names if isinstance(each, Tensor) else None for each in args]
         self.slots: list[weakref.ref[_Slot]] = []
 
     def pack(self, tensor: Tensor) -> _Slot:
@@ -220,7 +223,10 @@ class _Region:
 
     def _run_again(self) -> list[Tensor]:
         owner = GradFn("checkpoint", (), ())
-        args = [each.unpack(owner) if type(each) is Saved else each for each in self.args]
+        args = [
+            each.unpack_as(owner, names) if type(each) is Saved else each
+            for each, names in zip(self.args, self.names)
+        ]
         found: list[Tensor] = []
         needed, stops_early = len(self.slots), self.stops_early or not self.finished
 

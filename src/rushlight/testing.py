@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.names import unified
 from rushlight._ops import factories
+from rushlight._ops.named import explaining
+from rushlight._tensor import naming
 from rushlight._tensor.tensor import Tensor
 
 __all__ = ["assert_close"]
@@ -46,6 +49,7 @@ def assert_close(
 
     Takes tensors, arrays or numbers, or sequences or mappings of them. The default tolerances
     depend on the dtype. ``msg`` replaces the message or, if it is a function, rewrites it.
+    Dim names that do not unify raise ``RuntimeError``, as in any comparison.
     """
     __tracebackhide__ = True
     if (rtol is None) != (atol is None):
@@ -102,6 +106,13 @@ class _Comparison:
         raise TypeError(f"assert_close: cannot compare {first.__name__} with {second.__name__}")
 
     def _difference(self, actual: Tensor, expected: Tensor) -> str:
+        if actual._names and expected._names:
+            with explaining("assert_close", actual, expected):
+                unified(actual._names, expected._names)
+        with naming.ignored():
+            return self._difference_by_position(actual, expected)
+
+    def _difference_by_position(self, actual: Tensor, expected: Tensor) -> str:
         for name in self.attributes:
             ours, theirs = getattr(actual._layout, name), getattr(expected._layout, name)
             if ours != theirs:

@@ -17,6 +17,8 @@ def _convolved(use: Use, transposed: bool) -> Names:
     weight = use.of("weight")
     outputs, inputs = (weight[1], weight[0]) if transposed else weight[:2]
     dim = len(use.names) - len(weight) + 1
+    if dim not in (0, 1) or len(use.of("bias")) > 1:
+        return ()  # The op will say what is wrong with the ranks.
     matched(use.names[dim], inputs)
     return replaced(use.names, dim, matched(outputs, *use.of("bias")))
 

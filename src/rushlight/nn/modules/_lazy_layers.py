@@ -74,6 +74,7 @@ class LazyLinear(_LazyLayer, linear.Linear):
     _size_name = "in_features"
 
     def _input_size(self, input: Tensor) -> int:
+        self._check_features(input)
         return input.size(-1)
 
     def _shape_of(self, name: str, size: int) -> tuple[int, ...]:
@@ -89,6 +90,7 @@ class _LazyConv(_LazyLayer):
                 f"{self._get_name()}: the input must have {self._rank + 1} or {self._rank + 2} "
                 f"dims, but has sizes {list(input.shape)}"
             )
+        self._check_features(input)
         return input.size(-self._rank - 1)
 
     def _shape_of(self, name: str, size: int) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from rushlight._tensor import naming
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.nn.parameter import Parameter, is_lazy
@@ -102,6 +103,12 @@ def load_tensor(module: Any, name: str, key: str, source: Any, assign: bool) -> 
             f"size mismatch for {key}: the state dict has {source.shape}, "
             f"and the model {target.shape}."
         )
+    if target._names or source._names:
+        try:  # A rehearsal without data, since assigning follows the same rule as copying.
+            names = target.detach().to("meta", copy=True).copy_(source.detach().to("meta"))._names
+        except RuntimeError as clash:
+            return f"name mismatch for {key}: {clash}"
+        source = naming.with_names(source, names)
     if not assign:
         if target.is_meta and not source.is_meta:
             warnings.warn(

@@ -85,16 +85,22 @@ class _BatchNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
         mean, variance, momentum = self.running_mean, self.running_var, self.momentum
+        count = self.num_batches_tracked if self.training and self.track_running_stats else None
         if self.training and not self.track_running_stats:
             mean = variance = None
-        elif self.training and self.num_batches_tracked is not None:
-            self.num_batches_tracked.add_(1)
+        elif count is not None:
+            count.add_(1)
             if momentum is None:
-                momentum = 1 / int(self.num_batches_tracked)
+                momentum = 1 / int(count)
         by_batch = self.training or (mean is None and variance is None)
-        return batch_norm(
-            input, mean, variance, self.weight, self.bias, by_batch, momentum or 0.0, self.eps
-        )
+        try:
+            return batch_norm(
+                input, mean, variance, self.weight, self.bias, by_batch, momentum or 0.0, self.eps
+            )
+        except RuntimeError:
+            if count is not None:  # A batch that is refused does not count.
+                count.sub_(1)
+            raise
 
 
 class BatchNorm1d(_BatchNorm):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rushlight._ops.factories import empty
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init
-from rushlight.nn.modules.module import Module
+from rushlight.nn.modules._feature_names import NamedFeatures
 from rushlight.nn.modules.utils import _ntuple
 from rushlight.nn.parameter import Parameter
 
@@ -19,10 +19,15 @@ __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
-class _ConvNd(Module):
+class _ConvNd(NamedFeatures):
     """What ordinary and transposed convolutions share. Scripts test for this class by name."""
 
     _rank: int
+    kernel_size: Any
+
+    @property
+    def _feature_dim(self) -> int:  # type: ignore[override]
+        return -1 - self._rank
 
     def _set_up(
         self,
@@ -77,6 +82,12 @@ class _ConvNd(Module):
         if self.bias is not None and (fan_in := math.prod(self.weight.shape[1:])):
             init.uniform_(self.bias, -1 / math.sqrt(fan_in), 1 / math.sqrt(fan_in))
 
+    def _convolved(self, function: Callable[..., Tensor], input: Tensor, *args: Any) -> Tensor:
+        if self.in_name or self.out_name:
+            self._check_features(input)
+            return self._name_features(function(input, *args))
+        return function(input, *args)
+
     def extra_repr(self) -> str:
         zeros, ones = (0,) * self._rank, (1,) * self._rank
         usual = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
@@ -84,7 +95,7 @@ class _ConvNd(Module):
         parts = [self.in_channels, self.out_channels, *(f"{x}={getattr(self, x)}" for x in names)]
         parts += ["bias=False"] * (self.bias is None)
         parts += [f"padding_mode={self.padding_mode}"] * (self.padding_mode != "zeros")
-        return ", ".join(map(str, parts))
+        return ", ".join(map(str, parts + self._shown_names()))
 
 
 class _Conv(_ConvNd):
@@ -101,8 +112,12 @@ class _Conv(_ConvNd):
         padding_mode: str = "zeros",
         device: Any = None,
         dtype: Any = None,
+        *,
+        in_name: str | None = None,
+        out_name: str | None = None,
     ) -> None:
         super().__init__()
+        self._set_feature_names(in_name=in_name, out_name=out_name)
         channels, geometry = (
             (in_channels, out_channels),
             (kernel_size, stride, padding, dilation, 0),
@@ -116,7 +131,8 @@ class _Conv(_ConvNd):
             amounts = self._reversed_padding_repeated_twice
             input, padding = F.pad(input, amounts, self.padding_mode), 0
         convolve = (F.conv1d, F.conv2d, F.conv3d)[self._rank - 1]
-        return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+        settings = self.stride, padding, self.dilation, self.groups
+        return self._convolved(convolve, input, weight, bias, *settings)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
@@ -137,8 +153,12 @@ class _ConvTransposeNd(_ConvNd):
         padding_mode: str = "zeros",
         device: Any = None,
         dtype: Any = None,
+        *,
+        in_name: str | None = None,
+        out_name: str | None = None,
     ) -> None:
         super().__init__()
+        self._set_feature_names(in_name=in_name, out_name=out_name)
         channels = in_channels, out_channels
         geometry = kernel_size, stride, padding, dilation, output_padding
         self._set_up(channels, geometry, groups, bias, padding_mode, device=device, dtype=dtype)
@@ -164,7 +184,7 @@ class _ConvTransposeNd(_ConvNd):
         extra = self.output_padding if output_size is None else self._extra_for(input, output_size)
         spread = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._rank - 1]
         settings = self.stride, self.padding, extra, self.groups, self.dilation
-        return spread(input, self.weight, self.bias, *settings)
+        return self._convolved(spread, input, self.weight, self.bias, *settings)
 
 
 class Conv1d(_Conv):

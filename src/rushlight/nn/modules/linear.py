@@ -10,6 +10,7 @@ from rushlight._ops.factories import empty
 from rushlight._ops.products import linear
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn import init
+from rushlight.nn.modules._feature_names import NamedFeatures
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
@@ -26,8 +27,11 @@ class Identity(Module):
         return input
 
 
-class Linear(Module):
-    """Computes ``input @ weight.T + bias``."""
+class Linear(NamedFeatures):
+    """Computes ``input @ weight.T + bias``.
+
+    The input's last dim must match ``in_name``, and the output's is called ``out_name``.
+    """
 
     def __init__(
         self,
@@ -36,8 +40,12 @@ class Linear(Module):
         bias: bool = True,
         device: Any = None,
         dtype: Any = None,
+        *,
+        in_name: str | None = None,
+        out_name: str | None = None,
     ) -> None:
         super().__init__()
+        self._set_feature_names(in_name=in_name, out_name=out_name)
         self.in_features, self.out_features = in_features, out_features
         self.weight = Parameter(empty(out_features, in_features, device=device, dtype=dtype))
         offsets = Parameter(self.weight.new_empty(out_features)) if bias else None
@@ -53,11 +61,14 @@ class Linear(Module):
             init.uniform_(self.bias, -bound, bound)
 
     def forward(self, input: Tensor) -> Tensor:
+        if self.in_name or self.out_name:
+            self._check_features(input)
+            return self._name_features(linear(input, self.weight, self.bias))
         return linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
         sizes = self._format_settings("in_features", "out_features")
-        return f"{sizes}, bias={self.bias is not None}"
+        return ", ".join([sizes, f"bias={self.bias is not None}", *self._shown_names()])
 
 
 class NonDynamicallyQuantizableLinear(Linear):

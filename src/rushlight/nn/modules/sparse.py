@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+from rushlight._core.names import distinct
+from rushlight._names.use import names_of
 from rushlight._ops.embeddings import embedding, embedding_bag
 from rushlight._ops.factories import empty
+from rushlight._ops.named import explaining
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn import init
+from rushlight.nn.modules._feature_names import NamedFeatures
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 
@@ -53,10 +57,13 @@ def _table_shape(embeddings: Tensor) -> tuple[int, int]:
     return embeddings.shape[0], embeddings.shape[1]
 
 
-class Embedding(_Table):
-    """Maps each id to a learned row. The row ``padding_idx`` starts at zero and is not trained."""
+class Embedding(_Table, NamedFeatures):
+    """Maps each id to a learned row. The row ``padding_idx`` starts at zero and is not trained.
 
-    _shown = ("padding_idx", "max_norm", "norm_type", "scale_grad_by_freq", "sparse")
+    The output's last dim is called ``out_name``.
+    """
+
+    _shown = ("padding_idx", "max_norm", "norm_type", "scale_grad_by_freq", "sparse", "out_name")
 
     def __init__(
         self,
@@ -71,8 +78,11 @@ class Embedding(_Table):
         _freeze: bool = False,
         device: Any = None,
         dtype: Any = None,
+        *,
+        out_name: str | None = None,
     ) -> None:
         super().__init__()
+        self._set_feature_names(out_name=out_name)
         self.max_norm, self.norm_type = max_norm, norm_type
         self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
         shape = (num_embeddings, embedding_dim)
@@ -89,6 +99,13 @@ class Embedding(_Table):
         return cls(rows, width, *args, **kwargs)
 
     def forward(self, input: Tensor) -> Tensor:
+        if not self.out_name:
+            return self._rows(input)
+        with explaining(self._get_name(), input):
+            distinct((*names_of(input), self.out_name))
+        return self._name_features(self._rows(input))
+
+    def _rows(self, input: Tensor) -> Tensor:
         return embedding(
             input,
             self.weight,

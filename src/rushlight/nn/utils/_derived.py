@@ -19,12 +19,20 @@ def slice_lengths(weight: Tensor, dim: int) -> Tensor:
     return weight.norm(2, others, True) if others else weight.abs()
 
 
-def output_dim(module: Module, dim: int | None) -> int:
+def output_dim(module: Module, name: str, dim: int | str | None) -> int:
     """Return ``dim``, or else the dim of the module's weight that counts its outputs."""
-    return int(getattr(module, "transposed", False) is True) if dim is None else dim
+    if dim is None:
+        return int(getattr(module, "transposed", False) is True)
+    return position(module, name, dim)
+
+
+def position(module: Module, name: str, dim: Any) -> Any:
+    """Return ``dim``, or its position if it names a dim of the module's tensor ``name``."""
+    return getattr(module, name)._position(dim) if isinstance(dim, str) else dim
 
 
 def as_matrix(weight: Tensor, dim: int) -> Tensor:
+    weight = weight.rename(None) if weight._names else weight
     return weight.movedim(dim, 0).reshape(weight.shape[dim], -1)
 
 

@@ -9,6 +9,7 @@ from rushlight._core import dtypes
 from rushlight._ops import table
 from rushlight._ops.copies import cat
 from rushlight._ops.factories import eye
+from rushlight._tensor import naming
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.nn.modules.module import Module
@@ -48,9 +49,10 @@ def _rename_hook_entries(name: str, state_dict: Any, prefix: str, *rest: Any) ->
             state_dict[f"{prefix}parametrizations.{name}.original{at}"] = state_dict.pop(key)
 
 
-def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
+def weight_norm(module: M, name: str = "weight", dim: int | str | None = 0) -> M:
     """Give each slice along ``dim`` a learned length. None or -1 gives the whole weight one."""
-    register_parametrization(module, name, _WeightNorm(dim), unsafe=True)
+    function = _WeightNorm(_derived.position(module, name, dim))
+    register_parametrization(module, name, function, unsafe=True)
     module._register_load_state_dict_pre_hook(functools.partial(_rename_hook_entries, name))
     return module
 
@@ -94,10 +96,10 @@ def spectral_norm(
     name: str = "weight",
     n_power_iterations: int = 1,
     eps: float = 1e-12,
-    dim: int | None = None,
+    dim: int | str | None = None,
 ) -> M:
     """Keep the weight's largest singular value near 1. Each read in training refines it."""
-    weight, dim = _tensor_of(module, name), _derived.output_dim(module, dim)
+    weight, dim = _tensor_of(module, name), _derived.output_dim(module, name, dim)
     function = _SpectralNorm(weight, n_power_iterations, dim, eps)
     return register_parametrization(module, name, function)
 
@@ -169,9 +171,12 @@ class _Orthogonal(Module):
         return matrix.mT if self.is_wide else matrix
 
     def forward(self, free: Tensor) -> Tensor:
-        result = _MAPS[self.orthogonal_map](self._turned(free))
-        return self._turned(self.base @ result if "base" in self._buffers else result)
+        with naming.ignored():
+            result = _MAPS[self.orthogonal_map](self._turned(free))
+            result = self._turned(self.base @ result if "base" in self._buffers else result)
+        return naming.set_names(result, free._names)
 
+    @naming.ignored()
     def right_inverse(self, value: Tensor) -> Tensor:
         if value.shape != self.shape:
             raise ValueError(f"expected sizes {list(self.shape)}, not {list(value.shape)}")

@@ -12,6 +12,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
+from rushlight._core.names import unified
+from rushlight._ops.named import explaining
+from rushlight._tensor import naming
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.nn.modules.container import ModuleDict, ModuleList
@@ -56,6 +59,14 @@ def _keep(module: Module, name: str, tensor: Tensor) -> None:
         module.register_buffer(name, tensor)
 
 
+def _refill(tensor: Tensor, source: Tensor) -> None:
+    """Keep the tensor's identity, which an optimizer may know, and its names if they still fit."""
+    if tensor._names and tensor.shape == source.shape:
+        with explaining("parametrize", tensor, source):
+            source = naming.with_names(source, unified(tensor._names, source.names))
+    tensor.data = source
+
+
 def _check_like(what: str, found: Any, wanted: Tensor, *attributes: str) -> None:
     if not isinstance(found, Tensor):
         raise ValueError(f"{what} must be a Tensor, not {type(found).__name__}")
@@ -88,7 +99,7 @@ class ParametrizationList(ModuleList):
         self.ntensors = 1 if self.is_tensor else len(sources)
         if self.is_tensor:
             _check_like("the result of right_inverse", sources, original, "dtype", "device")
-            original.data = sources  # It keeps its identity, which an optimizer may know.
+            _refill(original, sources)
             _keep(self, "original", original)
         else:
             for name, source in zip(self._names(), sources):
@@ -117,7 +128,7 @@ class ParametrizationList(ModuleList):
             raise ValueError(f"right_inverse must return a sequence of {self.ntensors} tensors")
         for original, source in zip(self._originals(), sources):
             _check_like("the result of right_inverse", source, original, "dtype")
-            original.data = source
+            _refill(original, source)
 
     def forward(self) -> Tensor:
         values = self._originals()
@@ -204,7 +215,7 @@ def remove_parametrizations(module: M, tensor_name: str, leave_parametrized: boo
     if functions.is_tensor:
         tensor = functions.original
         if leave_parametrized:
-            tensor.data = getattr(module, tensor_name)
+            _refill(tensor, getattr(module, tensor_name))
     elif leave_parametrized:
         tensor = getattr(module, tensor_name).detach()
         if isinstance(functions.original0, Parameter):

@@ -15,6 +15,7 @@ from rushlight._core.shapes import wrap_dim
 from rushlight._ops.table import functions
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn.modules.module import Module
+from rushlight.nn.utils import _derived
 from rushlight.nn.utils.convert_parameters import parameters_to_vector
 
 __all__ = [
@@ -273,16 +274,17 @@ def l1_unstructured(module: M, name: str, amount: float, importance_scores: Any 
     return module
 
 
-def random_structured(module: M, name: str, amount: float, dim: int) -> M:
+def random_structured(module: M, name: str, amount: float, dim: int | str) -> M:
     """Prune at random among the slices along ``dim`` that remain."""
-    RandomStructured.apply(module, name, amount, dim)
+    RandomStructured.apply(module, name, amount, _derived.position(module, name, dim))
     return module
 
 
 def ln_structured(
-    module: M, name: str, amount: float, n: Any, dim: int, importance_scores: Any = None
+    module: M, name: str, amount: float, n: Any, dim: int | str, importance_scores: Any = None
 ) -> M:
     """Prune the remaining slices along ``dim`` that have the smallest ``n``-norm."""
+    dim = _derived.position(module, name, dim)
     LnStructured.apply(module, name, amount, n, dim, importance_scores=importance_scores)
     return module
 

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._core.names import matched
 from rushlight._ops.copies import cat, stack
 from rushlight._ops.factories import tensor
+from rushlight._ops.named import explaining
 from rushlight._tensor.tensor import Tensor
 
 __all__ = [
@@ -137,6 +139,9 @@ def pack_padded_sequence(
     if not input.numel():
         raise RuntimeError("an empty tensor cannot be packed")
     counts, order = _checked_lengths(lengths, by_time.size(0), by_time.size(1)), None
+    if input._names and isinstance(lengths, Tensor):
+        with explaining("pack_padded_sequence", input, lengths):
+            matched(by_time.names[1], *lengths.names)
     if not enforce_sorted:
         counts, order = counts.sort(descending=True)
     sizes = np.array(counts.tolist())
@@ -167,6 +172,8 @@ def pad_packed_sequence(
     if sequence.sorted_indices is not None and sequence.unsorted_indices is not None:
         rows, lengths = sequence.sorted_indices[rows], lengths[sequence.unsorted_indices.cpu()]
     padded = data.new_full((steps, len(lengths), *data.shape[1:]), padding_value)
+    if data._names:
+        padded.names = (None, None, *data._names[1:])
     if batch_first and sequence.sorted_indices is not None:  # PyTorch's result is contiguous here.
         return padded.transpose(0, 1).contiguous().index_put((rows, times), data), lengths
     padded = padded.index_put((times, rows), data)

@@ -75,10 +75,10 @@ def spectral_norm(
     name: str = "weight",
     n_power_iterations: int = 1,
     eps: float = 1e-12,
-    dim: int | None = None,
+    dim: int | str | None = None,
 ) -> M:
     """Keep the weight's largest singular value near 1. Each call in training refines it."""
-    hook = SpectralNorm(name, n_power_iterations, _derived.output_dim(module, dim), eps)
+    hook = SpectralNorm(name, n_power_iterations, _derived.output_dim(module, name, dim), eps)
     weight = _derived.take_parameter(module, name, SpectralNorm)
     setattr(module, f"{name}_orig", weight)
     setattr(module, name, weight.data)  # So that code which initializes the weight still does.

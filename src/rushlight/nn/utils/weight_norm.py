@@ -29,10 +29,11 @@ class WeightNorm:
         setattr(module, self.name, self.compute_weight(module))
 
 
-def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
+def weight_norm(module: M, name: str = "weight", dim: int | str | None = 0) -> M:
     """Give each slice along ``dim`` a learned length. None or -1 gives the whole weight one."""
     warnings.warn("prefer nn.utils.parametrizations.weight_norm", FutureWarning, stacklevel=2)
-    hook, weight = WeightNorm(name, dim), _derived.take_parameter(module, name, WeightNorm)
+    hook = WeightNorm(name, _derived.position(module, name, dim))
+    weight = _derived.take_parameter(module, name, WeightNorm)
     lengths = _derived.slice_lengths(weight.detach(), hook.dim)
     module.register_parameter(f"{name}_g", Parameter(lengths))
     module.register_parameter(f"{name}_v", Parameter(weight.data))

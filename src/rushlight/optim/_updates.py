@@ -12,13 +12,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rushlight._core import dtypes, prims
+from rushlight._core import dtypes, interception, prims
 from rushlight._core.prims import Array
 from rushlight._ops.arithmetic import lerp
 from rushlight._ops.complex_numbers import view_as_real
 from rushlight._ops.elementwise import FLOATS, pointwise
 from rushlight._runtime import barrier
-from rushlight._tensor import host
+from rushlight._tensor import host, naming
 from rushlight._tensor.tensor import Tensor
 from rushlight._tensor.writes import store
 from rushlight.autograd.grad_mode import enable_grad, no_grad
@@ -52,13 +52,23 @@ class PerParameter(Optimizer):
             with enable_grad():
                 loss = closure()
             barrier.settle_checks()
+        # While any tensor has names, there is an interceptor.
+        update = self._update_as_a_whole if interception.active else self._update_parameter
         with no_grad():
             for group in self.param_groups:
                 _refuse_differentiable(group)
                 for param in group["params"]:
                     if param.grad is not None:
-                        self._update_parameter(param, group)
+                        update(param, group)
         return loss
+
+    def _update_as_a_whole(self, param: Tensor, group: Group) -> None:
+        """Names play no part in an update, and the state then takes the parameter's."""
+        with naming.ignored():
+            self._update_parameter(param, group)
+        for each in self.state.get(param, {}).values():
+            if isinstance(each, Tensor) and each._names != param._names and each.ndim == param.ndim:
+                naming.set_names(each, param._names)
 
     def _update_parameter(self, param: Tensor, group: Group) -> None:
         raise NotImplementedError

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._ops.copies import cat
+from rushlight._tensor import naming
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad, no_grad
 from rushlight.optim import _updates
@@ -95,8 +96,10 @@ class _Objective:
         self.evaluations += 1
         self.state["func_evals"] += 1
         grads = [x.new_zeros(x.shape) if x.grad is None else x.grad for x in self.params]
-        return loss, cat([as_real(grad).reshape(-1) for grad in grads])
+        with naming.ignored():
+            return loss, cat([as_real(grad).reshape(-1) for grad in grads])
 
+    @naming.ignored()
     def move(self, direction: Tensor, step: float) -> None:
         targets = [as_real(param) for param in self.params]
         for target, part in zip(targets, direction.split([each.numel() for each in targets])):

@@ -12,6 +12,7 @@ from typing import Any
 
 from rushlight._ops.history import RemovableHandle, add_hook
 from rushlight._runtime import barrier
+from rushlight._tensor import naming
 from rushlight._tensor.tensor import Tensor
 
 __all__ = [
@@ -271,9 +272,15 @@ def _tensors_and_names(given: Any) -> tuple[list[Tensor], list[str]]:
 
 
 def _suited(value: Any, param: Tensor) -> Any:
-    """Return loaded state with its tensors, step counts apart, in ``param``'s dtype and device."""
+    """Return loaded state with its tensors, step counts apart, in ``param``'s dtype and device.
+
+    Those of its shape take its names.
+    """
     if isinstance(value, Tensor):
         dtype = param.dtype if param.dtype.is_floating_point else value.dtype
+        if value.shape == param.shape and (value._names or param._names):
+            naming.check_gradient("load_state_dict", value, param._names, param.shape)
+            value = naming.with_names(value, param._names)
         return value.to(device=param.device, dtype=dtype)
     if isinstance(value, dict):
         return {key: x if key == "step" else _suited(x, param) for key, x in value.items()}

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import shapes
+from rushlight._ops import factories
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributions import _gaussian
 from rushlight.distributions.bernoulli import Bernoulli
@@ -33,6 +33,7 @@ from rushlight.distributions.one_hot_categorical import OneHotCategorical
 from rushlight.distributions.pareto import Pareto
 from rushlight.distributions.poisson import Poisson
 from rushlight.distributions.uniform import Uniform
+from rushlight.distributions.utils import _named_after, _unnamed, broadcast_all
 from rushlight.nn import functional as F
 
 Rule = Callable[[Any, Any], Tensor]
@@ -176,6 +177,10 @@ def _gaussians(p: _gaussian.Gaussian, q: _gaussian.Gaussian) -> Tensor:
     if p.event_shape != q.event_shape:
         raise ValueError(f"kl_divergence: events of {p.event_shape} and {q.event_shape} differ")
     offset = p.loc - q.loc
+    return _named_after(offset, _unnamed_gaussians(p, q, _unnamed(offset)), dropped=1)
+
+
+def _unnamed_gaussians(p: _gaussian.Gaussian, q: _gaussian.Gaussian, offset: Tensor) -> Tensor:
     # The trace of q's precision times p's covariance, taken column by column of p's factor.
     factor, diagonal = p._covariance_parts()
     factor = factor.reshape((1,) * (offset.ndim + 1 - factor.ndim) + factor.shape)
@@ -287,4 +292,4 @@ def _bernoulli_to_poisson(p: Bernoulli, q: Poisson) -> Tensor:
 @_rule(Beta, Pareto)
 @_rule(Poisson, (Bernoulli, Binomial))
 def _beyond_the_support(p: Distribution, q: Distribution) -> Tensor:
-    return p.mean.new_full(shapes.broadcast(p.batch_shape, q.batch_shape), math.inf)
+    return factories.full_like(broadcast_all(p.mean, q.mean)[0], math.inf, dtype=p.mean.dtype)

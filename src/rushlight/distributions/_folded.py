@@ -24,7 +24,7 @@ class Folded(TransformedDistribution):
 
     @property
     def mode(self) -> Tensor:
-        return self.scale.new_zeros(self.batch_shape)
+        return factories.zeros_like(self.scale)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check_value(value)

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from rushlight import linalg
 from rushlight._core import shapes
+from rushlight._core.names import unified
 from rushlight._ops import factories
+from rushlight._ops.named import explaining
+from rushlight._tensor import naming
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution
+from rushlight.distributions.utils import _named_after, _unnamed
 
 
 def times_vector(matrix: Tensor, vector: Tensor) -> Tensor:
@@ -47,7 +52,10 @@ def whitened_square(factor: Tensor, vectors: Tensor) -> Tensor:
 
 
 class Gaussian(Distribution):
-    """A normal distribution of vectors. Subclasses say how the covariance is held."""
+    """A normal distribution of vectors. Subclasses say how the covariance is held.
+
+    They hold it without names, which a square matrix would have to repeat. ``loc`` has them all.
+    """
 
     support = constraints.real_vector
     has_rsample = True
@@ -76,14 +84,28 @@ class Gaussian(Distribution):
     def _precision_diagonal(self) -> Tensor:
         raise NotImplementedError
 
+    def _set_loc(self, loc: Tensor, batch: Sequence[int], matrix: Tensor, *vectors: Tensor) -> None:
+        """The rows of ``matrix`` are paired with the elements of ``loc``, as are ``vectors``."""
+        self.loc = loc.expand(*batch, -1)
+        if any(each._names for each in (loc, matrix, *vectors)):
+            with explaining(type(self).__name__, loc, matrix, *vectors):
+                names = unified(self.loc.names, matrix.names[:-1], *(x.names for x in vectors))
+            self.loc = naming.with_names(self.loc, names)
+
     def _for_batch(self, matrix: Tensor) -> Tensor:
-        return matrix.expand(self.batch_shape + matrix.shape[-2:])
+        return _named_after(self.loc, matrix.expand(self.batch_shape + matrix.shape[-2:]), added=1)
+
+    def _like_loc(self, vectors: Tensor) -> Tensor:
+        return _named_after(self.loc, vectors.expand(self._extended_shape()))
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check_value(value)
         constant = self.event_shape[0] * math.log(math.tau)
-        return -0.5 * (self._squared_distance(value - self.loc) + self._log_det() + constant)
+        offset = value - self.loc
+        distance = _named_after(offset, self._squared_distance(_unnamed(offset)), dropped=1)
+        return -0.5 * (distance + self._log_det() + constant)
 
     def entropy(self) -> Tensor:
         constant = self.event_shape[0] * (1 + math.log(math.tau))
-        return (0.5 * (self._log_det() + constant)).expand(self.batch_shape)
+        entropy = (0.5 * (self._log_det() + constant)).expand(self.batch_shape)
+        return _named_after(self.loc, entropy, dropped=1)

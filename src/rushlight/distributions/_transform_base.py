@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rushlight._core.shapes import Size
-from rushlight._ops import copies
+from rushlight._ops import copies, factories
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.utils import _sum_rightmost
@@ -204,7 +204,7 @@ class ComposeTransform(Transform):
             term = part.log_abs_det_jacobian(x, result)
             terms.append(_sum_rightmost(term, dims - part.domain.event_dim))
             x, dims = result, dims + added_dims(part)
-        return sum(terms[1:], terms[0]) if terms else x.new_zeros(x.shape)
+        return sum(terms[1:], terms[0]) if terms else factories.zeros_like(x)
 
     def forward_shape(self, shape: Sequence[int]) -> Any:
         for part in self.parts:
@@ -283,17 +283,17 @@ class _SideBySide(Transform):
     def _split(self, value: Tensor) -> Sequence[Tensor]:
         raise NotImplementedError
 
-    def _join(self, parts: list[Tensor]) -> Tensor:
+    def _join(self, parts: list[Tensor], like: Tensor) -> Tensor:
         raise NotImplementedError
 
     def _with_parts(self, *values: Tensor) -> Iterable[tuple[Any, ...]]:
         return zip(self.transforms, *map(self._split, values), strict=True)
 
     def _call(self, x: Tensor) -> Tensor:
-        return self._join([each(part) for each, part in self._with_parts(x)])
+        return self._join([each(part) for each, part in self._with_parts(x)], x)
 
     def _inverse(self, y: Tensor) -> Tensor:
-        return self._join([each.inv(part) for each, part in self._with_parts(y)])
+        return self._join([each.inv(part) for each, part in self._with_parts(y)], y)
 
 
 class CatTransform(_SideBySide):
@@ -315,7 +315,7 @@ class CatTransform(_SideBySide):
     def _split(self, value: Tensor) -> Sequence[Tensor]:
         return value.split(self.lengths, self.dim)
 
-    def _join(self, parts: list[Tensor]) -> Tensor:
+    def _join(self, parts: list[Tensor], like: Tensor) -> Tensor:
         return copies.cat(parts, self.dim)
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
@@ -338,10 +338,10 @@ class StackTransform(_SideBySide):
     def _split(self, value: Tensor) -> Sequence[Tensor]:
         return value.unbind(self.dim)
 
-    def _join(self, parts: list[Tensor]) -> Tensor:
-        return copies.stack(parts, self.dim)
+    def _join(self, parts: list[Tensor], like: Tensor) -> Tensor:
+        return copies.stack(parts, self.dim, name=like.names[self.dim])
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         return self._join(
-            [each.log_abs_det_jacobian(*parts) for each, *parts in self._with_parts(x, y)]
+            [each.log_abs_det_jacobian(*parts) for each, *parts in self._with_parts(x, y)], x
         )

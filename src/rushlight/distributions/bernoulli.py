@@ -62,7 +62,7 @@ class Bernoulli(ProbsOrLogits, ExponentialFamily):
         return F.binary_cross_entropy_with_logits(self.logits, self.probs, reduction="none")
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        return self._enumerated(self._param.new_tensor([0, 1]), expand)
+        return self._enumerated(self._param.new_tensor([0, 1]), expand, self._param)
 
     @property
     def _natural_params(self) -> tuple[Tensor, ...]:

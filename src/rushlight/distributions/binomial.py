@@ -71,4 +71,4 @@ class Binomial(ProbsOrLogits):
         if self.total_count.min() != count:
             raise NotImplementedError("Binomial: only a batch with one total_count can be listed")
         values = factories.arange(int(count) + 1, dtype=count.dtype, device=count.device)
-        return self._enumerated(values, expand)
+        return self._enumerated(values, expand, self._param)

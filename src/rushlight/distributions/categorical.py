@@ -10,6 +10,7 @@ from rushlight._ops import factories
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._bases import ProbsOrLogits
+from rushlight.distributions.utils import _named_after, _unnamed
 
 __all__ = ["Categorical"]
 
@@ -43,7 +44,7 @@ class Categorical(ProbsOrLogits):
 
     @property
     def mean(self) -> Tensor:
-        return self._param.new_full(self.batch_shape, math.nan)
+        return _named_after(self._param, self._param.new_full(self.batch_shape, math.nan), 1)
 
     @property
     def mode(self) -> Tensor:
@@ -51,12 +52,12 @@ class Categorical(ProbsOrLogits):
 
     @property
     def variance(self) -> Tensor:
-        return self._param.new_full(self.batch_shape, math.nan)
+        return _named_after(self._param, self._param.new_full(self.batch_shape, math.nan), 1)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        rows = self.probs.reshape(-1, self._num_events)
+        rows = _unnamed(self.probs).reshape(-1, self._num_events)
         chosen = rows.multinomial(math.prod(sample_shape), replacement=True)
-        return chosen.T.reshape(self._extended_shape(sample_shape))
+        return _named_after(self._param, chosen.T.reshape(self._extended_shape(sample_shape)), 1)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check_value(value)
@@ -70,4 +71,4 @@ class Categorical(ProbsOrLogits):
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         values = factories.arange(self._num_events, device=self._param.device)
-        return self._enumerated(values, expand)
+        return self._enumerated(values, expand, self._param)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from rushlight._ops import factories
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributions._bases import LocationScale
 
@@ -16,11 +17,11 @@ class Cauchy(LocationScale):
 
     @property
     def mean(self) -> Tensor:
-        return self.loc.new_full(self.batch_shape, math.nan)
+        return factories.full_like(self.loc, math.nan)
 
     @property
     def variance(self) -> Tensor:
-        return self.loc.new_full(self.batch_shape, math.inf)
+        return factories.full_like(self.loc, math.inf)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         noise = self.loc.new_empty(self._extended_shape(sample_shape)).cauchy_()

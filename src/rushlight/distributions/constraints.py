@@ -9,6 +9,7 @@ from rushlight import linalg
 from rushlight._core import dtypes
 from rushlight._ops import copies
 from rushlight._tensor.tensor import Tensor
+from rushlight.distributions.utils import _named_after, _unnamed
 
 __all__ = [
     "Constraint", "MixtureSameFamilyConstraint", "boolean", "cat", "corr_cholesky", "dependent",
@@ -254,14 +255,15 @@ class _Square(Constraint):
 
     def check(self, value: Tensor) -> Tensor:
         rows, columns = value.shape[-2:]
-        return value.new_full(value.shape[:-2], rows == columns, dtype=dtypes.bool_)
+        holds = value.new_full(value.shape[:-2], rows == columns, dtype=dtypes.bool_)
+        return _named_after(value, holds, dropped=2)
 
 
 class _Symmetric(_Square):
     def check(self, value: Tensor) -> Tensor:
         if value.shape[-1] != value.shape[-2]:
             return super().check(value)
-        return _all_rightmost(value.isclose(value.mT, atol=_TOLERANCE), 2)
+        return _all_rightmost(value.isclose(_unnamed(value).mT, atol=_TOLERANCE), 2)
 
 
 class _PositiveSemidefinite(_Symmetric):
@@ -308,7 +310,8 @@ class stack(Constraint):
 
     def check(self, value: Tensor) -> Tensor:
         pairs = zip(self.cseq, value.unbind(self.dim), strict=True)
-        return copies.stack([each.check(part) for each, part in pairs], self.dim)
+        checks = [each.check(part) for each, part in pairs]
+        return copies.stack(checks, self.dim, name=value.names[self.dim])
 
 
 dependent = _Dependent()

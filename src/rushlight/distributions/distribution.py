@@ -11,7 +11,7 @@ from rushlight._core.shapes import Size
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.distributions import constraints
-from rushlight.distributions.utils import lazy_property
+from rushlight.distributions.utils import _named_after, _unnamed, lazy_property
 
 __all__ = ["Distribution"]
 
@@ -155,9 +155,12 @@ class Distribution:
     def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
         return Size((*sample_shape, *self._batch_shape, *self._event_shape))
 
-    def _enumerated(self, values: Tensor, expand: bool) -> Tensor:
-        """Put the batch dims between the first dim of ``values`` and its event dims."""
-        values = values.view(len(values), *[1] * len(self._batch_shape), *self._event_shape)
+    def _enumerated(self, values: Tensor, expand: bool, parameter: Tensor) -> Tensor:
+        """Put the batch dims, named as in ``parameter``, after the first dim of ``values``."""
+        sizes = (len(values), *[1] * len(self._batch_shape), *self._event_shape)
+        values = _named_after(
+            parameter, _unnamed(values).view(sizes), parameter.ndim + 1 - len(sizes)
+        )
         return values.expand(self._extended_shape((-1,))) if expand else values
 
     def _declared(self, name: str) -> Any:

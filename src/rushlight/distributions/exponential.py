@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rushlight._ops import factories
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._bases import Parameter
@@ -32,7 +33,7 @@ class Exponential(ExponentialFamily):
 
     @property
     def mode(self) -> Tensor:
-        return self.rate.new_zeros(self.batch_shape)
+        return factories.zeros_like(self.rate)
 
     @property
     def stddev(self) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight._core import dtypes
+from rushlight._ops import factories
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._bases import Parameter, ProbsOrLogits
@@ -38,7 +39,7 @@ class Geometric(ProbsOrLogits):
 
     @property
     def mode(self) -> Tensor:
-        return self._param.new_zeros(self.batch_shape)
+        return factories.zeros_like(self._param)
 
     @property
     def variance(self) -> Tensor:

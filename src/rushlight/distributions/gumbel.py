@@ -27,7 +27,11 @@ class Gumbel(TransformedDistribution):
     def __init__(self, loc: Parameter, scale: Parameter, validate_args: bool | None = None) -> None:
         self.loc, self.scale = broadcast_all(loc, scale)
         limits = dtypes.finfo(self.loc.dtype)
-        base = Uniform(self.loc.new_full(self.loc.shape, limits.tiny), 1 - limits.eps, False)
+        base = Uniform(
+            self.loc.new_full(self.loc.shape, limits.tiny, names=self.loc._names),
+            1 - limits.eps,
+            False,
+        )
         log, negate = transforms.ExpTransform().inv, transforms.AffineTransform(0, -1)
         place = transforms.AffineTransform(self.loc, -self.scale)
         super().__init__(base, [log, negate, log, place], validate_args)

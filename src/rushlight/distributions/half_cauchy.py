@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from rushlight._ops import factories
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributions._folded import Folded
 from rushlight.distributions.cauchy import Cauchy
@@ -18,7 +19,7 @@ class HalfCauchy(Folded):
 
     @property
     def mean(self) -> Tensor:
-        return self.scale.new_full(self.batch_shape, math.inf)
+        return factories.full_like(self.scale, math.inf)
 
     @property
     def variance(self) -> Tensor:

@@ -8,7 +8,7 @@ from rushlight import linalg
 from rushlight._core import shapes
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributions import _gaussian, constraints
-from rushlight.distributions.utils import lazy_property
+from rushlight.distributions.utils import _unnamed, lazy_property
 
 __all__ = ["LowRankMultivariateNormal"]
 
@@ -40,8 +40,10 @@ class LowRankMultivariateNormal(_gaussian.Gaussian):
             batch = shapes.broadcast(loc.shape[:-1], cov_factor.shape[:-2], cov_diag.shape[:-1])
         except RuntimeError as error:
             raise ValueError(f"{found} have batches that do not broadcast") from error
-        self.loc, self.cov_diag = loc.expand(*batch, -1), cov_diag.expand(*batch, -1)
+        self._set_loc(loc, batch, cov_factor, cov_diag)
+        self.cov_diag = cov_diag.expand(*batch, -1)
         self.cov_factor = cov_factor.expand(*batch, -1, -1)
+        cov_factor, cov_diag = _unnamed(cov_factor), _unnamed(cov_diag)
         self._unbroadcasted_cov_factor, self._unbroadcasted_cov_diag = cov_factor, cov_diag
         super().__init__(batch, event, validate_args)
         inner = self._weighted_rows() @ cov_factor
@@ -50,7 +52,7 @@ class LowRankMultivariateNormal(_gaussian.Gaussian):
     @lazy_property
     def variance(self) -> Tensor:
         factor, diagonal = self._covariance_parts()
-        return (factor.square().sum(-1) + diagonal).expand(self._extended_shape())
+        return self._like_loc(factor.square().sum(-1) + diagonal)
 
     @lazy_property
     def covariance_matrix(self) -> Tensor:

@@ -58,7 +58,7 @@ class MixtureSameFamily(Distribution):
 
     def _averaged(self, values: Tensor) -> Tensor:
         weights = self.mixture_distribution.probs
-        weights = weights.reshape(weights.shape + (1,) * len(self.event_shape))
+        weights = weights[(..., *[None] * len(self.event_shape))]
         return (weights * values).sum(self._component_dim)
 
     @property
@@ -77,9 +77,7 @@ class MixtureSameFamily(Distribution):
             mixture = mixture.expand(self.batch_shape)
         chosen = mixture.sample(sample_shape)
         candidates = self.component_distribution.sample(sample_shape)
-        index = chosen.reshape(chosen.shape + (1,) * -dim).expand(
-            *chosen.shape, 1, *self.event_shape
-        )
+        index = chosen[(..., *[None] * -dim)].expand(*chosen.shape, 1, *self.event_shape)
         return candidates.gather(dim, index).squeeze(dim)
 
     def log_prob(self, value: Tensor) -> Tensor:

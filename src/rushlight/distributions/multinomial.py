@@ -11,6 +11,7 @@ from rushlight.distributions._bases import forwarded
 from rushlight.distributions.binomial import Binomial
 from rushlight.distributions.categorical import Categorical
 from rushlight.distributions.distribution import Distribution
+from rushlight.distributions.utils import _named_after
 
 __all__ = ["Multinomial"]
 
@@ -54,7 +55,7 @@ class Multinomial(Distribution):
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         chosen = self._categorical.sample((self.total_count, *sample_shape)).movedim(0, -1)
-        counts = chosen.new_zeros(self._extended_shape(sample_shape))
+        counts = _named_after(self.probs, chosen.new_zeros(self._extended_shape(sample_shape)))
         return counts.scatter_add(-1, chosen, chosen.new_ones(chosen.shape)).to(self.probs.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:

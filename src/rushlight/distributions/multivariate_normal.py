@@ -8,7 +8,7 @@ from rushlight import linalg
 from rushlight._core import shapes
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributions import _gaussian, constraints
-from rushlight.distributions.utils import lazy_property
+from rushlight.distributions.utils import _unnamed, lazy_property
 
 __all__ = ["MultivariateNormal"]
 
@@ -50,9 +50,10 @@ class MultivariateNormal(_gaussian.Gaussian):
         if loc.ndim < 1 or matrix.ndim < 2:
             raise ValueError(f"MultivariateNormal: loc needs at least one dim, and {name} two")
         batch = shapes.broadcast(loc.shape[:-1], matrix.shape[:-2])
-        self.loc = loc.expand(*batch, -1)
+        self._set_loc(loc, batch, matrix)
         setattr(self, name, matrix.expand(*batch, -1, -1))
         super().__init__(batch, loc.shape[-1:], validate_args)
+        matrix = _unnamed(matrix)
         if covariance_matrix is not None:
             matrix = linalg.cholesky(matrix)
         elif precision_matrix is not None:
@@ -75,7 +76,7 @@ class MultivariateNormal(_gaussian.Gaussian):
 
     @property
     def variance(self) -> Tensor:
-        return self._unbroadcasted_scale_tril.square().sum(-1).expand(self._extended_shape())
+        return self._like_loc(self._unbroadcasted_scale_tril.square().sum(-1))
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         noise = self.loc.new_empty(self._extended_shape(sample_shape)).normal_()

@@ -9,6 +9,7 @@ from rushlight.distributions import constraints
 from rushlight.distributions._bases import forwarded
 from rushlight.distributions.categorical import Categorical
 from rushlight.distributions.distribution import Distribution
+from rushlight.distributions.utils import _named_after, broadcast_all
 from rushlight.nn import functional as F
 
 __all__ = ["OneHotCategorical", "OneHotCategoricalStraightThrough"]
@@ -44,21 +45,24 @@ class OneHotCategorical(Distribution):
         return self.probs * (1 - self.probs)
 
     def _one_hot(self, positions: Tensor) -> Tensor:
-        return F.one_hot(positions, self.event_shape[0]).to(self._param.dtype)
+        vectors = F.one_hot(positions, self.event_shape[0]).to(self._param.dtype)
+        return _named_after(self._param, vectors)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self._one_hot(self._categorical.sample(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check_value(value)
+        if value._names:  # The classes are about to go, so their names are compared first.
+            broadcast_all(value, self._param)
         return self._categorical.log_prob(value.max(-1).indices)
 
     def entropy(self) -> Tensor:
         return self._categorical.entropy()
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
-        positions = self._categorical.enumerate_support(expand=False).flatten()
-        return self._enumerated(self._one_hot(positions), expand)
+        positions = self._categorical.enumerate_support(expand=False)
+        return self._enumerated(self._one_hot(positions), expand, self._param)
 
 
 class OneHotCategoricalStraightThrough(OneHotCategorical):

@@ -181,7 +181,7 @@ class AffineTransform(Transform):
         terms = (
             scale.abs().log() if isinstance(scale, Tensor) else x.new_full((), math.log(abs(scale)))
         )
-        return utils._sum_rightmost(terms.expand(_broadcast_with(x.shape, scale)), self.event_dim)
+        return utils._sum_rightmost(utils.broadcast_all(terms, x)[0], self.event_dim)
 
     def forward_shape(self, shape: Sequence[int]) -> Size:
         return _broadcast_with(shape, self.loc, self.scale)
@@ -233,7 +233,8 @@ class ReshapeTransform(Transform):
         return y.reshape(y.shape[: y.ndim - len(self.out_shape)] + self.in_shape)
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
-        return x.new_zeros(x.shape[: x.ndim - len(self.in_shape)])
+        count = len(self.in_shape)
+        return utils._named_after(x, x.new_zeros(x.shape[: x.ndim - count]), count)
 
     def _without(self, shape: Sequence[int], end: Size) -> Size:
         cut = len(check_rank(self, shape, len(end))) - len(end)
@@ -318,7 +319,7 @@ class PositiveDefiniteTransform(Transform):
 
     def _call(self, x: Tensor) -> Tensor:
         factor = LowerCholeskyTransform()(x)
-        return factor @ factor.mT
+        return utils._named_after(x, factor @ utils._unnamed(factor).mT)
 
     def _inverse(self, y: Tensor) -> Tensor:
         return LowerCholeskyTransform().inv(linalg.cholesky(y))

@@ -7,7 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._core import dtypes
+from rushlight._core.names import Names, padded, unified
 from rushlight._ops import arranging, factories, sampling
+from rushlight._ops.named import explaining
+from rushlight._tensor import naming
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad
 
@@ -23,7 +26,7 @@ __all__ = [
 
 
 def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
-    """Return tensors of one shape. Numbers take the dtype and device of the first tensor."""
+    """Return tensors of one shape and names. Numbers take the first tensor's dtype and device."""
     if not all(isinstance(each, (Tensor, numbers.Real)) for each in values):
         found = ", ".join(type(each).__name__ for each in values)
         raise ValueError(f"broadcast_all: expected tensors and numbers, but got {found}")
@@ -31,9 +34,24 @@ def broadcast_all(*values: Tensor | float) -> tuple[Tensor, ...]:
     options: dict[str, Any] = {"dtype": dtypes.get_default_dtype()}
     if first is not None:
         options = {"dtype": first.dtype, "device": first.device}
-    return arranging.broadcast_tensors(
-        *(x if isinstance(x, Tensor) else factories.tensor(x, **options) for x in values)
-    )
+    tensors = [x if isinstance(x, Tensor) else factories.tensor(x, **options) for x in values]
+    if not any(each._names for each in tensors):
+        return arranging.broadcast_tensors(*tensors)
+    with explaining("broadcast_all", *tensors):
+        names = unified(*(each.names for each in tensors))
+    return tuple(naming.with_names(x, names) for x in arranging.broadcast_tensors(*tensors))
+
+
+def _named_after(source: Tensor, result: Tensor, dropped: int = 0, added: int = 0) -> Tensor:
+    """Name a result whose last dims are ``source``'s, less ``dropped`` and plus ``added``."""
+    if not source._names:
+        return result
+    names: Names = source._names[: source.ndim - dropped] + (None,) * added
+    return naming.with_names(result, padded(names, result.ndim))
+
+
+def _unnamed(tensor: Tensor) -> Tensor:
+    return tensor.rename(None) if tensor._names else tensor
 
 
 def logits_to_probs(logits: Tensor, is_binary: bool = False) -> Tensor:
@@ -95,7 +113,7 @@ def vec_to_tril_matrix(vec: Tensor, diag: int = 0) -> Tensor:
     size = _triangle_side(vec.shape[-1], diag)
     matrix = vec.new_zeros((*vec.shape[:-1], size, size))
     matrix[..., _triangle(size, diag, vec)] = vec
-    return matrix
+    return _named_after(vec, matrix, dropped=1, added=2)
 
 
 def _sum_rightmost(value: Tensor, dim: int) -> Tensor:

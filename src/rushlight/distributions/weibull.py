@@ -26,7 +26,9 @@ class Weibull(TransformedDistribution):
     ) -> None:
         self.scale, self.concentration = broadcast_all(scale, concentration)
         self.concentration_reciprocal = self.concentration.reciprocal()
-        base = Exponential(self.scale.new_ones(self.scale.shape), validate_args)
+        base = Exponential(
+            self.scale.new_ones(self.scale.shape, names=self.scale._names), validate_args
+        )
         root = transforms.PowerTransform(self.concentration_reciprocal)
         super().__init__(base, [root, transforms.AffineTransform(0, self.scale)], validate_args)
 

@@ -1,6 +1,8 @@
 import pytest
 from differential import check_line, check_line_raises
 
+import rushlight as rl
+
 VALID = [
     "lib.matmul(ints, ints.t())",
     "lib.mm(empty, matrix.t())",
@@ -39,3 +41,10 @@ def test_result_is_pytorchs(line):
 @pytest.mark.parametrize("line", INVALID)
 def test_error_is_pytorchs(line):
     check_line_raises(line)
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize("step", [1, 2])
+def test_the_product_of_long_vectors_keeps_its_digits(step):
+    x = rl.full((step * 10**6,), 0.1)[::step]
+    assert (x @ x).item() == pytest.approx(10**4, rel=1e-6)

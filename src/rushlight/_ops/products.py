@@ -60,6 +60,17 @@ def _matmul(left: Array, right: Array) -> Array:
     return prims.matmul(left, right)
 
 
+def _inner_rule(left: Layout, right: Layout) -> Signature:
+    _matmul_rule(left, right)
+    return Signature((1,), left.dtype, [left.dtype] * 2, seen_as=((), ()))
+
+
+@formula(_inner_rule)
+def _inner(left: Array, right: Array) -> Array:
+    """Vectors can be so long that a product's float32 running sum would lose most of its digits."""
+    return prims.total(left * right, (0,))
+
+
 def _as_matrices(grad: Tensor, input_shape: Shape, other_shape: Shape) -> Tensor:
     """Put back the dims that a product drops for vector operands."""
     grad = grad.unsqueeze(-1) if len(other_shape) == 1 else grad
@@ -86,6 +97,9 @@ def _matmul_by_other(grad: Tensor, input: Tensor, other_shape: Shape) -> Tensor:
 @op(grads={"input": _matmul_by_input, "other": _matmul_by_other}, operator="matmul", autocast=LOWER)
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """Multiply matrices or vectors; leading dims broadcast."""
+    layout = input._layout
+    if layout.rank == 1 == other._layout.rank and layout.dtype.is_floating_point:
+        return _inner(input, other)
     return _matmul(input, other)
 
 

@@ -20,7 +20,7 @@ from rushlight._tensor.tensor import Number, Tensor
 
 
 def contents(name: str, tensor: Tensor) -> np.ndarray:
-    """Read a tensor on whose values the size of a result depends, which counts as a fallback."""
+    """Read a tensor that only the host can work on, which counts as a fallback."""
     counts[f"aten::{name}"] += 1
     return tensor._storage.read(tensor._layout)
 

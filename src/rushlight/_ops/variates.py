@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes, prims, shapes
-from rushlight._ops import elementwise, generators, rejection
+from rushlight._ops import counting, elementwise, generators, rejection
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
@@ -26,7 +26,7 @@ def _draw(
         elementwise.check_kind(name, each.dtype, (dtypes.FLOAT,))
     if first.is_meta:
         return first.new_empty(first.shape, dtype=dtypes.float64)
-    arrays = (each._storage.read(each._layout) for each in parameters)
+    arrays = (counting.contents(name, each) for each in parameters)
     columns = [prims.cast(array, dtypes.float64).ravel() for array in arrays]
     return host.adopt(sample(source, *columns).reshape(first.shape))
 

@@ -158,7 +158,7 @@ def _recurrence(
 def _check_weights(name: str, run: _Pass, rows: Tensor, state: State, params: list[Any]) -> None:
     inner, outer = state[-1].shape[1], state[0].shape[1]
     gates = run.kind.gate_count * inner
-    if rows.dtype._kind < dtypes.FLOAT:
+    if rows.dtype._kind < dtypes.FLOAT and run.kind.gate_count > 1:
         raise RuntimeError(f"{name}: the input must be floating point, not {rows.dtype}")
     if params[4] is None and inner != outer:
         raise RuntimeError(f"{name}: the states have different widths, {outer} and {inner}")
@@ -189,7 +189,7 @@ def _direction(name: str, run: _Pass, rows: Tensor, state: State, params: list[A
         input_bias, bias = bias if input_bias is None else input_bias + bias, None
     gates = linear(rows, input_weight, input_bias)
     inputs = (gates, state[0], state[1] if len(state) > 1 else None, weight, bias, projection)
-    if gates.dtype.is_complex:
+    if not gates.dtype.is_floating_point:
         return _plain_steps(run, *inputs)
     # Hooks on saved tensors are there to save memory, so under them the steps are run again.
     keeps = tape.mode.enabled and tape.mode.packing is None

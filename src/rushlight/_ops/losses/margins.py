@@ -49,7 +49,7 @@ def hinge_embedding_loss(
     """Ask a distance to be small where the target is 1, and above ``margin`` where it is -1."""
     reduction = chosen_reduction(size_average, reduce, reduction)
     apart = where(target != 1, (float(margin) - input).clamp_min(0), 0)
-    return reduced(apart + where(target != -1, input, 0), reduction)
+    return reduced(apart.to(input.dtype) + where(target != -1, input, 0), reduction)
 
 
 @op(namespace="nn.functional", autocast=FLOAT32)

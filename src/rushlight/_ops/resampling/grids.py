@@ -160,22 +160,23 @@ def _pixel_centres(like: Tensor, size: int, aligned: bool) -> Tensor:
     if size == 1:
         return like.new_zeros(1)
     centres = linspace(-1, 1, size, dtype=like.dtype, device=like.device)
-    return centres if aligned else centres * (size - 1) / size
-
-
-@op(forms=FUNCTION)
-def affine_grid_generator(theta: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
-    """Return ``nn.functional.affine_grid``."""
-    return affine_grid(theta, size, bool(align_corners))
+    return centres if aligned else (centres * (size - 1) / size).to(like.dtype)
 
 
 @op(forms=FUNCTIONAL)
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     """Return where each matrix in ``theta`` sends the pixels of images of sizes ``size``."""
-    aligned, shape = _aligns("affine_grid", align_corners), integers(size)
-    count = len(shape) - 2
+    aligned = _aligns("affine_grid", align_corners)
     if not theta.is_floating_point():
         raise ValueError(f"affine_grid: theta must be floating point, not {theta.dtype}")
+    return affine_grid_generator(theta, size, aligned)
+
+
+@op(forms=FUNCTION)
+def affine_grid_generator(theta: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
+    """Return ``nn.functional.affine_grid``, in any dtype."""
+    aligned, shape = bool(align_corners), integers(size)
+    count = len(shape) - 2
     if count not in (2, 3):
         raise NotImplementedError(f"affine_grid: size needs 4 or 5 entries, but is {list(shape)}")
     if theta.shape[1:] != (count, count + 1) or min(shape) < 1:

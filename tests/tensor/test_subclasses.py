@@ -7,3 +7,13 @@ import rushlight as rl
 def test_a_subclass_that_would_intercept_ops_is_refused(hook):
     with pytest.raises(NotImplementedError, match=hook):
         type("Logged", (rl.Tensor,), {hook: classmethod(lambda *args: None)})
+
+
+def test_real_pytorch_says_that_it_was_given_our_tensor():
+    import torch
+
+    ours = rl.ones(2, 3)
+    for call in (torch.sin, torch.nn.ReLU(), torch.ones(3).add):
+        with pytest.raises(NotImplementedError, match="given a rushlight tensor"):
+            call(ours)
+    assert torch.from_dlpack(ours).tolist() == ours.tolist()

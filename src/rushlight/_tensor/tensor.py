@@ -52,8 +52,18 @@ class Tensor:
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for hook in ("__torch_function__", "__torch_dispatch__"):
-            if hasattr(cls, hook):  # Ignoring it would change results without a word.
+            # Ignoring it would change results without a word.
+            if any(hook in vars(base) for base in cls.__mro__ if base is not Tensor):
                 raise NotImplementedError(f"{cls.__name__} defines {hook}, which is not supported")
+
+    @classmethod
+    def __torch_function__(cls, function: Any, *details: Any, **more: Any) -> Any:
+        """Only real PyTorch calls this. Left alone it says that a Tensor "must be Tensor"."""
+        raise NotImplementedError(
+            f"real PyTorch's {getattr(function, '__name__', function)} was given a rushlight "
+            "tensor, and the two libraries cannot be mixed in one call. Use rushlight's function "
+            "or layer, or convert the tensor with torch.from_dlpack."
+        )
 
     @property
     def shape(self) -> shapes.Size:

@@ -289,7 +289,7 @@ def _on_packed(
 
 def _sequences(kind: Kind, input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
     second = args[0] if args else kwargs.get("batch_sizes")
-    is_packed = isinstance(second, Tensor) and second.dtype is dtypes.int64
+    is_packed = isinstance(second, Tensor) and second.dtype is dtypes.int64 and second.ndim == 1
     return (_on_packed if is_packed else _on_padded)(kind, input, *args, **kwargs)
 
 

@@ -154,16 +154,32 @@ def _over_all_but_channels(grad: Tensor) -> Tensor:
     return grad.sum((0, *range(2, grad.ndim)))
 
 
+def _spread_by(
+    grad: Tensor, weight: Tensor, window: Window, groups: int, input_shape: Shape
+) -> Tensor:
+    return _spread(grad, weight, None, window, groups, input_shape)
+
+
+def _convolved_by(
+    grad: Tensor, weight: Tensor, window: Window, groups: int, input_shape: Shape
+) -> Tensor:
+    return _convolve(grad, weight, None, window, groups, input_shape)
+
+
+def _input_with_grad(
+    grad: Tensor, input: Tensor, window: Window, groups: int, weight_shape: Shape
+) -> Tensor:
+    return _correlate(input, grad, window, groups, weight_shape)
+
+
+def _grad_with_input(
+    grad: Tensor, input: Tensor, window: Window, groups: int, weight_shape: Shape
+) -> Tensor:
+    return _correlate(grad, input, window, groups, weight_shape)
+
+
 @op(
-    grads={
-        "input": lambda grad, weight, window, groups, input_shape: _spread(
-            grad, weight, None, window, groups, input_shape
-        ),
-        "weight": lambda grad, input, window, groups, weight_shape: _correlate(
-            input, grad, window, groups, weight_shape
-        ),
-        "bias": _over_all_but_channels,
-    },
+    grads={"input": _spread_by, "weight": _input_with_grad, "bias": _over_all_but_channels},
     history="Convolution",
 )
 def _convolve(
@@ -173,15 +189,7 @@ def _convolve(
 
 
 @op(
-    grads={
-        "input": lambda grad, weight, window, groups, input_shape: _convolve(
-            grad, weight, None, window, groups, input_shape
-        ),
-        "weight": lambda grad, input, window, groups, weight_shape: _correlate(
-            grad, input, window, groups, weight_shape
-        ),
-        "bias": _over_all_but_channels,
-    },
+    grads={"input": _convolved_by, "weight": _grad_with_input, "bias": _over_all_but_channels},
     history="Convolution",
 )
 def _spread(

@@ -23,6 +23,10 @@ class _ConvNd(Module):
     """What ordinary and transposed convolutions share. Scripts test for this class by name."""
 
     _rank: int
+    kernel_size: Any
+    stride: Any
+    padding: Any  # Numbers, or "same" or "valid".
+    dilation: Any
 
     def _set_up(
         self,

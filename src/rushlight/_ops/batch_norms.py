@@ -9,6 +9,7 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._ops.channel_order import in_standard_order
 from rushlight._ops.elementwise import FLOATS, broadcast_signature, pointwise
 from rushlight._ops.normalization import _wide
 from rushlight._ops.standardization import by_channel, check_channels
@@ -115,6 +116,7 @@ def normalize_channels(
         raise ValueError(f"{name}: give both running_mean and running_var, or neither")
     if tape.mode.enabled and any(each is not None and requires_grad(each) for each in running):
         raise RuntimeError(f"{name}: running_mean and running_var cannot require gradients")
+    input = in_standard_order(input)  # The result takes its order.
     if dims:
         mean, variance = tape.without_grad(_own_statistics, input, dims, running, momentum)
     elif mean is None or variance is None:

@@ -26,6 +26,14 @@ def laid_out_like(image: Tensor, result: Tensor) -> Tensor:
     return result.contiguous(memory_format=_CHANNELS_LAST[image.ndim])
 
 
+def in_standard_order(image: Tensor) -> Tensor:
+    """Return the image with no gaps, and with its channels last or else contiguous."""
+    last = _CHANNELS_LAST.get(image._layout.rank)
+    if image._layout.contiguous or (last and image.is_contiguous(last)):
+        return image
+    return image.contiguous(memory_format=last) if is_channels_last(image) else image.contiguous()
+
+
 def _regrouped(input: Tensor, moved: Tensor, shape: tuple[int, ...]) -> Tensor:
     copy = moved.clone(memory_format=formats.contiguous_format)
     return laid_out_like(input, standalone(copy.view(shape)))

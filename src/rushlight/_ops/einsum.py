@@ -96,13 +96,19 @@ def _term(tensor: Tensor, labels: str) -> _Term:
     return _Term(tensor, labels)
 
 
-def _product(left: _Term, right: _Term, needed: set[str], sizes: dict[str, int]) -> _Term:
-    """Multiply two terms, and sum over the labels that nothing later needs."""
+def _product(left: _Term, right: _Term, needed: Collection[str], sizes: dict[str, int]) -> _Term:
+    """Multiply two terms, and sum over the labels that nothing later needs.
+
+    The result's dims lie in the order of ``needed`` as far as one product allows, which is what
+    decides whether a script can ``view`` it.
+    """
     left, right = left.summed({*needed, *right.labels}), right.summed({*needed, *left.labels})
-    batch = [x for x in left.labels if x in right.labels and x in needed]
+    batch = [x for x in needed if x in left.labels and x in right.labels]
     inner = [x for x in left.labels if x not in needed]
-    rows = [x for x in left.labels if x not in right.labels]
-    columns = [x for x in right.labels if x not in left.labels]
+    rows = [x for x in needed if x in left.labels and x not in batch]
+    columns = [x for x in needed if x in right.labels and x not in batch]
+    if inner and [x for x in needed if x in rows + columns] == columns + rows != rows + columns:
+        left, right, rows, columns = right, left, columns, rows
 
     def shape(labels: list[str]) -> list[int]:
         return [sizes[label] for label in labels]
@@ -165,7 +171,7 @@ def einsum(*args: Any) -> Tensor:
         terms = [term for at, term in enumerate(terms) if at not in step]
         while group:
             factor = group.pop(0)
-            needed = set(kept).union(*(term.labels for term in terms + group))
+            needed = dict.fromkeys(kept + "".join(term.labels for term in terms + group))
             result = _product(result, factor, needed, sizes)
         terms.append(result)
     return terms[0].summed(kept).ordered(kept).view([sizes[label] for label in output])

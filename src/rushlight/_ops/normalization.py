@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core import dtypes, prims
+from rushlight._core.formats import contiguous_format
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
@@ -15,6 +16,7 @@ from rushlight._core.shapes import Shape, integers, wrap_dim
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, LOWER, functionals, op
 from rushlight._tensor.formulas import Signature, formula
+from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
 
@@ -185,7 +187,24 @@ def scaled_dot_product_attention(
     if dropout_p:
         weights = functionals["dropout"](weights, dropout_p)
     result = weights @ _wide(value)
+    if not dropout_p and _has_heads_inside(query, result):
+        return _with_heads_inside(result, dtype)
     return result if result._layout.dtype is dtype else result.to(dtype)
+
+
+def _has_heads_inside(query: Tensor, result: Tensor) -> bool:
+    """Whether the query is [batch, position, head, width] in memory, and the result can be too."""
+    layout = query._layout
+    if layout.rank != 4 or layout.shape != result._layout.shape or 1 in layout.shape[1:3]:
+        return False
+    return layout.strides[3] == 1 and 0 < layout.strides[1] < layout.strides[2]
+
+
+@op(grads={"attended": lambda grad: grad})
+def _with_heads_inside(attended: Tensor, dtype: dtypes.dtype) -> Tensor:
+    """Scripts merge the heads of such a result by ``transpose(1, 2).view(...)``, with no copy."""
+    merged = attended.transpose(1, 2).to(dtype, copy=True, memory_format=contiguous_format)
+    return standalone(merged.transpose(1, 2))
 
 
 def _check_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> None:

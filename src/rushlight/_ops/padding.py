@@ -94,5 +94,5 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         num_classes = max(int(tensor.max()) + 1, 1)
     if num_classes < 1:
         raise RuntimeError("one_hot: num_classes must be positive, or found from some labels")
-    labels = checks.in_range("one_hot", tensor, num_classes, error=RuntimeError)
+    labels = checks.in_range("one_hot", tensor.contiguous(), num_classes, error=RuntimeError)
     return (labels.unsqueeze(-1) == arange(num_classes, device=tensor.device)).long()

@@ -5,6 +5,7 @@ A window's sizes are options, since a layer never changes them. An image's sizes
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -75,12 +76,16 @@ def named(name: str) -> Callable[[F], F]:
 
 
 def has_channels_last(layout: Layout, rank: int) -> bool:
-    """Whether results should have their channels last too. PyTorch has no such form for 1-D."""
-    if rank == 1 or layout.rank != rank + 2 or layout.contiguous:
+    """Whether results should have their channels last too. PyTorch has no such form for 1-D.
+
+    Strides of dims of size 1 count. So a photo that was permuted and then unsqueezed gives
+    contiguous results, and scripts rely on that when they flatten them with ``view``.
+    """
+    if rank == 1 or layout.rank != rank + 2 or layout.contiguous or not layout.strides[1]:
         return False
-    order = [dim for dim in _last_order(layout.rank) if layout.shape[dim] > 1]
-    strides = [layout.strides[dim] for dim in order]
-    return all(strides) and strides == sorted(strides, reverse=True)
+    sizes, strides = layout.shape, layout.strides
+    neighbours = itertools.pairwise(_last_order(layout.rank))
+    return all(strides[outer] >= strides[inner] * sizes[inner] for outer, inner in neighbours)
 
 
 def _last_order(rank: int) -> Shape:

@@ -10,6 +10,7 @@ from typing import Any
 from rushlight._core import dtypes
 from rushlight._core.shapes import Shape
 from rushlight._ops import factories, sampling
+from rushlight._ops.channel_order import laid_out_like
 from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._ops.windows import pooling
 from rushlight._ops.windows.geometry import Window, named, per_dim
@@ -49,6 +50,10 @@ def _bins(like: Tensor, length: int, count: int) -> tuple[Tensor, Tensor]:
     return places, ((numbers + 1) * length + parts - 1) // parts
 
 
+def _laid_out(input: Tensor, result: Tensor, rank: int) -> Tensor:
+    return laid_out_like(input, result) if input.ndim == rank + 2 else result
+
+
 def _adaptive_averages(name: str, input: Tensor, sizes: Shape) -> Tensor:
     dims = range(input.ndim - len(sizes), input.ndim)
     if math.prod(sizes) == 1:
@@ -62,7 +67,7 @@ def _adaptive_averages(name: str, input: Tensor, sizes: Shape) -> Tensor:
         taps = result.index_select(dim, places.minimum(ends - 1).flatten())
         sums = taps.unflatten(dim, places.shape).where(inside, 0).sum(dim + 1)
         result = sums / inside.sum(1)
-    return result.to(input.dtype)
+    return _laid_out(input, result.to(input.dtype), len(sizes))
 
 
 def _maxima_at(input: Tensor, places: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -89,7 +94,8 @@ def _adaptive_maxima(name: str, input: Tensor, sizes: Shape, with_indices: bool)
         return pooling.max_pool(name, input, window, False, with_indices)
     bins = [_bins(input, *pair) for pair in zip(input.shape[-len(sizes) :], sizes)]
     found = _maxima_at(input, [places.minimum(ends - 1) for places, ends in bins])
-    return found if with_indices else found[0]
+    values = _laid_out(input, found[0], len(sizes))
+    return (values, _laid_out(input, found[1], len(sizes))) if with_indices else values
 
 
 def _fractional_places(samples: Tensor, length: int, size: int, count: int) -> Tensor:

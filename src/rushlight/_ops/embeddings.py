@@ -10,7 +10,7 @@ from rushlight._ops import checks
 from rushlight._ops.copies import cat
 from rushlight._ops.factories import arange
 from rushlight._ops.gathering import put_at, take_at
-from rushlight._ops.table import FUNCTIONAL, op
+from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
 from rushlight._tensor import tape
 from rushlight._tensor.tensor import Tensor, requires_grad
 
@@ -67,7 +67,7 @@ def _check_table(name: str, ids: Tensor, weight: Tensor, sparse: bool) -> None:
         raise NotImplementedError(f"{name}: sparse gradients are not supported; use sparse=False")
 
 
-@op(forms=FUNCTIONAL)
+@op(namespace="nn.functional")
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -88,6 +88,19 @@ def embedding(
     if max_norm is not None:
         tape.without_grad(_limit_norms, weight, ids, max_norm, norm_type)
     return _embedding(weight, ids, padding, scale_grad_by_freq)
+
+
+@op(forms=FUNCTION)
+def embedding__(
+    weight: Tensor,
+    indices: Tensor,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """See ``nn.functional.embedding``. Here a ``padding_idx`` that names no row means none."""
+    padding = padding_idx if weight.ndim and 0 <= padding_idx < len(weight) else None
+    return embedding(indices, weight, padding, None, 2.0, scale_grad_by_freq, sparse)
 
 
 class _OffsetsError(RuntimeError):

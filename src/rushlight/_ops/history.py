@@ -92,6 +92,15 @@ def detach_(self: Tensor) -> Tensor:
 
 
 @method
+def is_inference(self: Tensor) -> bool:
+    """Return False: what is made in ``inference_mode`` is an ordinary tensor here."""
+    return False
+
+
+functions.update(detach_=detach_, is_inference=is_inference)
+
+
+@method
 def retain_grad(self: Tensor) -> None:
     """Have backward passes fill this tensor's ``grad``, although it is not a leaf."""
     node, output = _edge("retain_grad: this tensor", self)

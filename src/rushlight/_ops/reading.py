@@ -89,6 +89,20 @@ def pin_memory(self: Tensor, device: Any = None) -> Tensor:
     raise RuntimeError("pin_memory: there is no accelerator to pin memory for")
 
 
+@method
+def record_stream(self: Tensor, stream: Any) -> None:
+    """Raise ``NotImplementedError``, as PyTorch does for a tensor that is on no accelerator."""
+    raise NotImplementedError(f"record_stream: a tensor on {self.device} has no streams")
+
+
+@method
+def to_dense(self: Tensor, dtype: None = None, *, masked_grad: bool = True) -> Tensor:
+    """Return this tensor, since every tensor is dense."""
+    if dtype is not None:
+        raise RuntimeError("to_dense: a dense tensor takes no dtype; use to()")
+    return self
+
+
 def _contents(tensor: Tensor) -> np.ndarray:
     array = tensor._storage.read(tensor._layout)
     return array.astype(np.float32) if tensor._layout.dtype is dtypes.bfloat16 else array

@@ -10,7 +10,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
-from rushlight._core.shapes import Shape, broadcast, integers
+from rushlight._core.shapes import Shape, broadcast, integers, wrap_dim
 from rushlight._ops.channel_order import laid_out_like
 from rushlight._ops.elementwise import check_kind
 from rushlight._ops.normalization import _wide, layer_norm
@@ -144,3 +144,13 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     check_kind("cosine_similarity", dtype, (dtypes.FLOAT,))
     first, second = (normalize(each.to(dtype).expand(shape), 2, dim, eps) for each in (x1, x2))
     return (first * second).sum(dim)
+
+
+@op(forms=FUNCTION)
+def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:
+    """Return the norm of each slice along ``dim``, with dims kept, or for -1 that of the whole."""
+    if dim == -1:
+        return v.norm(pow)
+    kept = wrap_dim(dim, v.ndim)
+    others = [each for each in range(v.ndim) if each != kept]
+    return v.norm(pow, others, True) if others else v.unsqueeze(-1).norm(pow, -1)

@@ -33,6 +33,21 @@ def is_autocast_cpu_enabled() -> bool:
     return casting.is_enabled("cpu")
 
 
+def set_autocast_cpu_enabled(enabled: bool) -> None:
+    """Call ``set_autocast_enabled("cpu", enabled)``."""
+    casting.set_enabled("cpu", enabled)
+
+
+def set_autocast_cpu_dtype(dtype: dtypes.dtype) -> None:
+    """Call ``set_autocast_dtype("cpu", dtype)``."""
+    casting.set_dtype("cpu", dtype)
+
+
+def set_autocast_gpu_dtype(dtype: dtypes.dtype) -> None:
+    """Call ``set_autocast_dtype("cuda", dtype)``."""
+    casting.set_dtype("cuda", dtype)
+
+
 def get_autocast_cpu_dtype() -> dtypes.dtype:
     """Return ``get_autocast_dtype("cpu")``."""
     return casting.get_dtype("cpu")

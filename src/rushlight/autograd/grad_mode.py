@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
 from rushlight._tensor.tape import mode as _mode
 
-__all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"]
+__all__ = [
+    "enable_grad",
+    "inference_mode",
+    "no_grad",
+    "set_grad_enabled",
+    "set_multithreading_enabled",
+]
 _F = TypeVar("_F", bound=Callable[..., Any])
+_threading = threading.local()
 
 
 def is_grad_enabled() -> bool:
@@ -106,3 +115,29 @@ class set_grad_enabled(_Switch):
             self.__exit__()
             self._applied = False
         return super().__call__(function)
+
+
+def is_multithreading_enabled() -> bool:
+    """Return what ``set_multithreading_enabled`` has set in the calling thread."""
+    return getattr(_threading, "enabled", True)
+
+
+class set_multithreading_enabled(contextlib.ContextDecorator):
+    """Say whether backward passes may use other threads. They always run in the caller's."""
+
+    def __init__(self, mode: bool) -> None:
+        self._mode, self._before = bool(mode), is_multithreading_enabled()
+        _threading.enabled = self._mode
+
+    def __enter__(self) -> None:
+        _threading.enabled = self._mode
+
+    def __exit__(self, *exception: object) -> None:
+        _threading.enabled = self._before
+
+    def __call__(self, function: _F) -> _F:
+        self.__exit__()  # As a decorator, it applies only while the function runs.
+        return super().__call__(function)
+
+    def _recreate_cm(self) -> set_multithreading_enabled:
+        return type(self)(self._mode)

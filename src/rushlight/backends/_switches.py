@@ -13,7 +13,7 @@ from rushlight._core import devices
 _DEBUG_MODES = ("default", "warn", "error")
 _PRECISIONS = ("highest", "high", "medium")
 _precision = "highest"
-_deterministic = _warn_only = False
+_deterministic = _warn_only = _warn_always = False
 _interop_threads = 0
 
 
@@ -57,6 +57,17 @@ def set_deterministic_debug_mode(debug_mode: int | str) -> None:
 def get_deterministic_debug_mode() -> int:
     """Return what ``set_deterministic_debug_mode`` last set, as a number."""
     return (1 if _warn_only else 2) if _deterministic else 0
+
+
+def set_warn_always(b: bool, /) -> None:
+    """Ask that no warning be given only once. Python's filters alone decide that here."""
+    global _warn_always
+    _warn_always = bool(b)
+
+
+def is_warn_always_enabled() -> bool:
+    """Return what ``set_warn_always`` last set."""
+    return _warn_always
 
 
 def set_flush_denormal(mode: bool) -> bool:

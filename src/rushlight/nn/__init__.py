@@ -1,6 +1,16 @@
 """Building blocks for neural networks."""
 
-from rushlight.nn import attention, functional, init, modules, parallel, parameter, utils
+from rushlight.nn import (
+    attention,
+    common_types,
+    functional,
+    grad,
+    init,
+    modules,
+    parallel,
+    parameter,
+    utils,
+)
 from rushlight.nn.modules import *  # noqa: F403
 from rushlight.nn.parallel import DataParallel
 from rushlight.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
@@ -12,7 +22,9 @@ __all__ = [
     "UninitializedBuffer",
     "UninitializedParameter",
     "attention",
+    "common_types",
     "functional",
+    "grad",
     "init",
     "parallel",
     "utils",

@@ -12,6 +12,7 @@ from rushlight._ops import activations as _activations
 from rushlight._ops import normalization as _normalization
 from rushlight._ops import table as _table
 from rushlight._tensor.tensor import Tensor
+from rushlight.nn import grad  # noqa: F401
 
 globals().update(_table.functionals, relu_=_table.functions["relu_"])
 __all__ = sorted({*_table.functionals, "relu", "relu_", "softmax", "softmin", "log_softmax"})

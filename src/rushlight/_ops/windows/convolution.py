@@ -118,6 +118,40 @@ def _apply(
     return result if batched is input else tape.standalone(result.squeeze(0))
 
 
+def gradient(
+    by: str,
+    rank: int,
+    input: Tensor,
+    weight: Tensor,
+    grad: Tensor,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+) -> Tensor:
+    """Return a convolution's gradient by its "input" or "weight", whose elements are not read."""
+    name = f"conv{rank}d_{by}"
+    if input.ndim != rank + 2 or weight.ndim != rank + 2:
+        raise RuntimeError(
+            f"{name}: expected an input and a weight of {rank + 2} dims, "
+            f"got sizes {list(input.shape)} and {list(weight.shape)}"
+        )
+    window, shape = _geometry(
+        name,
+        (input._layout, weight._layout, None),
+        per_dim(name, "stride", stride, rank),
+        per_dim(name, "padding", padding, rank),
+        per_dim(name, "dilation", dilation, rank),
+        *per_dim(name, "groups", groups, 1),
+        None,
+    )
+    if grad.shape != shape:
+        raise RuntimeError(f"{name}: grad_output must be {list(shape)}, not {list(grad.shape)}")
+    if by == "input":
+        return contraction.spread(grad, weight, None, window, groups, input._layout.shape)
+    return contraction.correlate(input, grad, window, groups, weight._layout.shape)
+
+
 def _declare(rank: int) -> None:
     name, transposed_name = f"conv{rank}d", f"conv_transpose{rank}d"
 

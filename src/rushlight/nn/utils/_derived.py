@@ -4,19 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight._core.shapes import wrap_dim
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn import functional
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter, is_lazy
-
-
-def slice_lengths(weight: Tensor, dim: int) -> Tensor:
-    """Return the length of each slice along ``dim``, or for -1 that of the whole."""
-    if dim == -1:
-        return weight.norm()
-    others = [each for each in range(weight.ndim) if each != wrap_dim(dim, weight.ndim)]
-    return weight.norm(2, others, True) if others else weight.abs()
 
 
 def output_dim(module: Module, dim: int | None) -> int:

@@ -9,6 +9,7 @@ from rushlight._core import dtypes
 from rushlight._ops import table
 from rushlight._ops.copies import cat
 from rushlight._ops.factories import eye
+from rushlight._ops.standardization import norm_except_dim
 from rushlight._tensor.tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.nn.modules.module import Module
@@ -34,10 +35,10 @@ class _WeightNorm(Module):
         self.dim = -1 if dim is None else dim
 
     def forward(self, weight_g: Tensor, weight_v: Tensor) -> Tensor:
-        return weight_v * (weight_g / _derived.slice_lengths(weight_v, self.dim))
+        return weight_v * (weight_g / norm_except_dim(weight_v, 2, self.dim))
 
     def right_inverse(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        return _derived.slice_lengths(weight, self.dim), weight
+        return norm_except_dim(weight, 2, self.dim), weight
 
 
 def _rename_hook_entries(name: str, state_dict: Any, prefix: str, *rest: Any) -> None:

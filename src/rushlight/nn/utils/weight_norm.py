@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import Any, TypeVar
 
+from rushlight._ops.standardization import norm_except_dim
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
@@ -23,7 +24,7 @@ class WeightNorm:
 
     def compute_weight(self, module: Module) -> Tensor:
         length, direction = getattr(module, f"{self.name}_g"), getattr(module, f"{self.name}_v")
-        return direction * (length / _derived.slice_lengths(direction, self.dim))
+        return direction * (length / norm_except_dim(direction, 2, self.dim))
 
     def __call__(self, module: Module, inputs: Any) -> None:
         setattr(module, self.name, self.compute_weight(module))
@@ -33,7 +34,7 @@ def weight_norm(module: M, name: str = "weight", dim: int | None = 0) -> M:
     """Give each slice along ``dim`` a learned length. None or -1 gives the whole weight one."""
     warnings.warn("prefer nn.utils.parametrizations.weight_norm", FutureWarning, stacklevel=2)
     hook, weight = WeightNorm(name, dim), _derived.take_parameter(module, name, WeightNorm)
-    lengths = _derived.slice_lengths(weight.detach(), hook.dim)
+    lengths = norm_except_dim(weight.detach(), 2, hook.dim)
     module.register_parameter(f"{name}_g", Parameter(lengths))
     module.register_parameter(f"{name}_v", Parameter(weight.data))
     hook(module, ())

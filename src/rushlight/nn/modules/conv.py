@@ -24,6 +24,9 @@ class _ConvNd(NamedFeatures):
 
     _rank: int
     kernel_size: Any
+    stride: Any
+    padding: Any  # Numbers, or "same" or "valid".
+    dilation: Any
 
     @property
     def _feature_dim(self) -> int:  # type: ignore[override]

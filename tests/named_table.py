@@ -31,7 +31,7 @@ def _pools(rank):
 
 
 # Every result has the first tensor's names, though on dims of other sizes.
-RESIZING = f"""glu sum_to_size diff cumulative_trapezoid topk native_layer_norm
+RESIZING = f"""glu sum_to_size diff cumulative_trapezoid topk native_layer_norm norm_except_dim
     narrow chunk split split_with_sizes tensor_split vsplit hsplit dsplit
     {within("unsafe_", "chunk split split_with_sizes")}
     {within("", "narrow slice split split_with_sizes", "_copy")}

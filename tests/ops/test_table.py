@@ -61,6 +61,7 @@ _IN_EVERY_FORM = [
     and hasattr(rl.Tensor, name)
     and hasattr(rl, name + "_")
     and f"{name}_" not in table.OPS
+    and name != "detach"  # Its in-place form writes nothing.
     and name not in _NEEDS_OTHER_OPERANDS
     and _operands(entry)
 ]

@@ -127,7 +127,9 @@ def test_pytorch_reads_the_file_without_names():
 
 def test_the_record_is_all_that_names_add():
     x = rl.ones(2, 3)
-    plain, named = (zipfile.ZipFile(saved([x, each])) for each in (x[:], x.rename("N", None)))
+    view = x[:]
+    plain = zipfile.ZipFile(saved([x, view]))
+    named = zipfile.ZipFile(saved([x, view.rename_("N", None)]))
     assert set(named.namelist()) - set(plain.namelist()) == {RECORD}
     assert all(named.read(name) == plain.read(name) for name in plain.namelist())
     assert json.loads(named.read(RECORD)) == {"version": 1, "tensors": [None, ["N", None]]}

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, errors
 from rushlight._names import rules
 from rushlight._ops import dlpack, factories, storages
 from rushlight._ops.table import FUNCTION, op
@@ -30,7 +29,7 @@ def frombuffer(
     if array.flags.writeable:
         result = host.share(array)
     else:
-        warnings.warn("frombuffer: the buffer is not writable, so it is copied", stacklevel=3)
+        errors.warn("frombuffer: the buffer is not writable, so it is copied")
         result = host.adopt(array.copy())
     return result.requires_grad_() if requires_grad else result
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-
+from rushlight._core import errors
 from rushlight._names import rules
 from rushlight._ops.masking import dropout
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
@@ -57,7 +56,7 @@ def dropout2d(
     """While training, zero whole channels of ``(batch, channels, height, width)``."""
     if input.ndim != 4:
         message = f"dropout2d: the input has {input.ndim} dims, not 4; dim 1 is taken as channels"
-        warnings.warn(message, stacklevel=3)
+        errors.warn(message)
     return _drop_channels("dropout2d", input, p, training, inplace, 2)
 
 
@@ -70,7 +69,7 @@ def dropout3d(
         message = (
             f"dropout3d: the input has {input.ndim} dims, not 4 or 5; dim 0 is taken as channels"
         )
-        warnings.warn(message, stacklevel=3)
+        errors.warn(message)
     return _drop_channels("dropout3d", input, p, training, inplace, 2 if input.ndim == 5 else 1)
 
 

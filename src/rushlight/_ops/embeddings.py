@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-
-from rushlight._core import dtypes
+from rushlight._core import dtypes, errors
 from rushlight._core.shapes import Shape
 from rushlight._names import layer_rules, rules
 from rushlight._ops import checks
@@ -186,7 +184,7 @@ def embedding_bag(
     A bag is a row of a 2-D input, or the part of a 1-D one from an offset to the next.
     """
     if weight.dtype is dtypes.int64 and input.dtype.is_floating_point:
-        warnings.warn("embedding_bag: giving the weight before the ids is deprecated", stacklevel=3)
+        errors.warn("embedding_bag: giving the weight before the ids is deprecated")
         input, weight = weight, input
     _check_bag_options(input, weight, mode, scale_grad_by_freq, per_sample_weights)
     _check_table("embedding_bag", input, weight, sparse)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes, interception
+from rushlight._core import dtypes, errors, interception
 from rushlight._core.names import Clash
 from rushlight._names.use import Rule
 from rushlight._ops import name_guard
@@ -206,7 +205,7 @@ def _out_form(entry: Op, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 
 def _resize_out(name: str, target: Tensor, result: Tensor) -> None:
     if target.numel():
-        warnings.warn(f"{name}: out was resized to fit the result", stacklevel=4)
+        errors.warn(f"{name}: out was resized to fit the result")
     target.resize_(result.shape)
     if result._layout.dense:
         target._layout = target._layout.restride(result._layout.shape, result._layout.strides)

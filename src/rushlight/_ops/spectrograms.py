@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-
-from rushlight._core import dtypes, prims
+from rushlight._core import dtypes, errors, prims
 from rushlight._core.layout import Layout
 from rushlight._core.names import Names
 from rushlight._core.prims import Array
@@ -150,6 +148,6 @@ def istft(
     end = len(cover) - start if length is None else start + length
     signal = signal[..., start:end] / _without_gaps(cover[start:end])
     if end > len(cover):
-        warnings.warn("istft: the signal is shorter than length, so zeros follow it", stacklevel=3)
+        errors.warn("istft: the signal is shorter than length, so zeros follow it")
         signal = pad(signal, (0, end - len(cover)))
     return signal

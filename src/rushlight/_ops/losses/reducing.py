@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-
+from rushlight._core import errors
 from rushlight._tensor.tensor import Tensor
 
 
@@ -13,7 +12,7 @@ def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: 
         return reduction
     by_flags = "mean" if size_average is None or size_average else "sum"
     reduction = by_flags if reduce is None or reduce else "none"
-    warnings.warn(f"size_average and reduce are deprecated; use {reduction=}", stacklevel=4)
+    errors.warn(f"size_average and reduce are deprecated; use {reduction=}")
     return reduction
 
 
@@ -34,7 +33,7 @@ def check_sizes(name: str, input: Tensor, target: Tensor, *, broadcasts: bool) -
         message = f"{name}: target size {list(target.shape)} is not input size {list(input.shape)}"
         if not broadcasts:
             raise ValueError(message)
-        warnings.warn(f"{message}; broadcasting them is likely to be a mistake", stacklevel=4)
+        errors.warn(f"{message}; broadcasting them is likely to be a mistake")
 
 
 def rescaled(losses: Tensor, weight: Tensor | None) -> Tensor:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import warnings
 from collections.abc import Sequence
 
-from rushlight._core import dtypes, prims
+from rushlight._core import dtypes, errors, prims
 from rushlight._core.prims import Array
 from rushlight._core.shapes import integers
 from rushlight._names import layer_rules
@@ -31,7 +30,7 @@ _PADDINGS = ("zeros", "border", "reflection")
 def _aligns(name: str, align_corners: bool | None) -> bool:
     if align_corners is None:
         message = f"{name}: align_corners defaults to False; code from before 2019 expects True"
-        warnings.warn(message, stacklevel=4)
+        errors.warn(message)
     return bool(align_corners)
 
 

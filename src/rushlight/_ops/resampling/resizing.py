@@ -6,13 +6,12 @@ import dataclasses
 import functools
 import math
 import operator
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from rushlight._core import devices, dtypes, formats, prims, shapes
+from rushlight._core import devices, dtypes, errors, formats, prims, shapes
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
@@ -217,7 +216,7 @@ def interpolate(
 
 
 def _warn_of_old_name(name: str) -> None:
-    warnings.warn(f"{name} is deprecated; use interpolate", stacklevel=4)
+    errors.warn(f"{name} is deprecated; use interpolate")
 
 
 @op(forms=FUNCTIONAL, names=rules.keep)

@@ -86,6 +86,7 @@ class Builder:
 
     def __init__(self, rules: Mapping[str, Callable[..., Expression]]) -> None:
         self.graph, self.rules = Graph(), rules
+        self.watched: dict[Node, Node] = {}  # What later readers use in place of a node.
         self.loose: set[Node] = set()
         self.originals: dict[Node, View] = {}  # Of the copies of loose nodes.
         self.scatters: dict[Node, tuple[View, tuple[Any, ...]]] = {}  # Into what, and how.
@@ -113,11 +114,12 @@ class Builder:
             self.originals[copy] = view
         return copy
 
-    def bypassing_copy(self, view: View) -> View:
+    def best_source(self, view: View) -> View:
+        """Return where a call should read: past a loose node's copy, and after any watch."""
         original = self.originals.get(view.node)
-        if original is None or original.dtype is not view.dtype:
-            return view
-        return through(original, view.shape, view.access) or view
+        if original is not None and original.dtype is view.dtype:
+            view = through(original, view.shape, view.access) or view
+        return View(self.watched.get(view.node, view.node), view.dtype, view.shape, view.access)
 
     def in_best_order(self, add: Callable[..., Expression], *operands: View) -> Expression:
         """Call ``add(order, *operands)``, with dims in the order of the largest loose operand."""
@@ -255,3 +257,24 @@ class Builder:
         failed = self.reduce("largest", ~holds, range(holds.ndim))
         self.graph.checks.append(failed.view.node)
         return x
+
+    def watch(
+        self, x: Expression, excuses: Sequence[Expression], nan_only: bool, judge: object
+    ) -> Expression:
+        """Later readers get ``x`` through the watch, so that it runs in whichever kernel has it."""
+        order = x.view.access.memory_order()
+        views = [permuted(expanded(each.view, x.shape), order) for each in (x, *excuses)]
+        old = x.view.node
+        node = self.add_node(
+            "watch", x.view.dtype, views[0].shape, *views, detail=nan_only
+        ).view.node
+        self.graph.watches.append(node)
+        if (
+            old.base is None
+            and old.op != "input"
+            and old.dtype is node.dtype
+            and is_whole(views[0])
+        ):
+            self.watched[old] = node
+            self.loose.update([node] if old in self.loose else ())
+        return self.immediate("constant", dtypes.bool_, False)

@@ -17,18 +17,41 @@ from dataclasses import dataclass, field
 from rushlight._compiler.access import Access, Shape, are_disjoint, restate, row_major
 from rushlight._compiler.kernels import Instruction, Kernel
 from rushlight._compiler.nodes import IMMEDIATES, Graph, Node, View, live_nodes
-from rushlight._compiler.symbols import all_same
+from rushlight._compiler.symbols import all_same, product, same
 from rushlight._core import dtypes
 
 MAX_INSTRUCTIONS = 192
 _CHEAP_OPS = frozenset(
     {"add", "sub", "mul", "neg", "and", "or", "xor", "not", "eq", "ne", "lt", "le", "gt", "ge"}
-    | {"where", "cast", "absolute", "maximum", "minimum", "wrap_index"}
+    | {"where", "cast", "absolute", "maximum", "minimum", "wrap_index", "bits_as", "reduce", "scan"}
 )
 # In units of one cheap op.
 _LOAD_COST, _COSTLY_OP = 3, 16
 _REPEAT_LIMIT, _BROADCAST_LIMIT = 5, 15
 MAX_AWAITED = 3
+
+# Why a node is stored.
+PARTIAL = "it is a long reduction, whose parts another kernel combines"
+_RESULT = "it is held past the barrier"
+_CHECK = "it is a check, which must pass before anything is overwritten"
+_LARGE = "its reader's kernel is at the limit of size"
+_REPEATED = "it is read in several ways, and costs too much to compute for each"
+_AWAITED = "its reader waits for later results, which would all stay in memory"
+_BROADCAST = "it is broadcast, and costs too much to compute for each use"
+_VIEWED = "it is read through a view that strides cannot express, or after its input is written"
+_IN_MEMORY = {
+    "matmul": "a matrix product or convolution reads it, and needs it in memory",
+    "gather": "it is indexed, and so must be in memory",
+    "cast": "it is viewed as another dtype",
+    "base": "part of it is overwritten",
+}
+_OF_ITS_KIND = {
+    "matmul": "it is a matrix product, and its reader is no epilogue of it",
+    "reduce": "it is a reduction, and its reader runs over other dims",
+    "scan": "it is a scan, which is not fused with what follows",
+    "assign": "it is a write to part of a tensor",
+    "scatter": "it is a write through indices",
+}
 
 
 @dataclass(eq=False)
@@ -57,16 +80,18 @@ class _Term:
 def build_kernels(graph: Graph) -> list[Kernel]:
     """Return one kernel for each stored node, in program order."""
     nodes = live_nodes(graph)
-    inliner = _Inliner(nodes, {*graph.outputs, *graph.checks})
+    inliner = _Inliner(
+        nodes, dict.fromkeys(graph.outputs, _RESULT) | dict.fromkeys(graph.checks, _CHECK)
+    )
     for node in reversed(nodes):
         inliner.visit(node)
     return [_kernel(root) for root in reversed(inliner.roots)]
 
 
 class _Inliner:
-    def __init__(self, nodes: list[Node], results: set[Node]) -> None:
+    def __init__(self, nodes: list[Node], results: dict[Node, str]) -> None:
         self.results = results
-        self.stored = results | {each for node in nodes for each in _needed_in_memory(node)}
+        self.stored = dict(pair for node in nodes for pair in _needed_in_memory(node)) | results
         self.costs = _costs(nodes, self.stored)
         self.first_write = {node.base: node for node in reversed(nodes) if node.base is not None}
         self.terms: defaultdict[Node, list[_Term]] = defaultdict(list)
@@ -76,25 +101,33 @@ class _Inliner:
         terms = self.terms.pop(node, [])
         if node.op in IMMEDIATES or node.op in ("input", "empty"):
             return
-        if node.is_map and node not in self.stored and self._worth_inlining(node, terms):
+        reason = self.stored.get(node) or _OF_ITS_KIND.get(node.op) or self._objection(node, terms)
+        if not reason:
             accesses = [self._operand_accesses(term) for term in terms]
             if None not in accesses:
                 for term, found in zip(terms, accesses):
                     self._inline(term, found or [])
                 return
+        node.stored_because = reason or _VIEWED
         self._store(node)
         for term in terms if node not in self.results else ():
             term.root.awaited += not term.access.ignored_dims(term.root.domain)
 
-    def _worth_inlining(self, node: Node, terms: list[_Term]) -> bool:
+    def _objection(self, node: Node, terms: list[_Term]) -> str:
+        """Return why a map is not worth inlining, if it is not."""
+        if node.op == "watch" and not any(map(_covers, terms)):
+            return "every element is checked for being finite, and not all are read"
         if any(len(term.root.terms) > MAX_INSTRUCTIONS for term in terms):
-            return False
+            return _LARGE
         cost = self.costs[node]
         if cost > _REPEAT_LIMIT and (len(terms) > 1 or terms[0].root.awaited >= MAX_AWAITED):
-            return False
+            return _REPEATED if len(terms) > 1 else _AWAITED
         if len(terms) > 1 or not node.shape:
-            return True  # Kernels compute what is 0-d once, outside their loops.
-        return cost <= _BROADCAST_LIMIT or not terms[0].access.ignored_dims(terms[0].root.domain)
+            return ""  # Kernels compute what is 0-d once, outside their loops.
+        is_broadcast = cost > _BROADCAST_LIMIT and terms[0].access.ignored_dims(
+            terms[0].root.domain
+        )
+        return _BROADCAST if is_broadcast else ""
 
     def _operand_accesses(self, term: _Term) -> list[Access] | None:
         node, domain = term.node, term.root.domain
@@ -156,16 +189,34 @@ def is_safe_beside(
     return read.matches(target) or are_disjoint(read, target, domain)
 
 
-def _needed_in_memory(node: Node) -> list[Node]:
+def _covers(term: _Term) -> bool:
+    """Whether a kernel visits every element of a node."""
+    order = term.access.memory_order()
+    moving = [dim for dim in order if dim not in term.access.ignored_dims(term.root.domain)]
+    shape = tuple(term.root.domain[dim] for dim in moving)
+    whole = same(product(shape), product(term.node.shape))
+    return whole and term.access.permuted(moving).matches(row_major(shape))
+
+
+def _needed_in_memory(node: Node) -> list[tuple[Node, str]]:
     count = {"matmul": 2, "gather": 1}.get(node.op, 0)
-    needed = [operand.node for operand in node.operands[:count]]
-    needed += [each.node for each in node.operands if each.dtype is not each.node.dtype]
-    return needed if node.base is None else [*needed, node.base]
+    needed = [(operand.node, _IN_MEMORY[node.op]) for operand in node.operands[:count]]
+    needed += [(x.node, _IN_MEMORY["cast"]) for x in node.operands if x.dtype is not x.node.dtype]
+    return needed if node.base is None else [*needed, (node.base, _IN_MEMORY["base"])]
 
 
-def _costs(nodes: list[Node], stored: set[Node]) -> dict[Node, int]:
+def cost_of(op: str) -> int:
+    return 0 if op in ("copy", "watch") else 1 if op in _CHEAP_OPS else _COSTLY_OP
+
+
+def _sources(node: Node) -> set[Node]:
+    """What excuses a watch does not count, so that watching leaves fusion much as it was."""
+    return {view.node for view in node.operands[: 1 if node.op == "watch" else None]}
+
+
+def _costs(nodes: list[Node], stored: dict[Node, str]) -> dict[Node, int]:
     """Estimate the work for one element of each map, with what would be inlined into it."""
-    readers = Counter(each for node in nodes for each in {view.node for view in node.operands})
+    readers = Counter(each for node in nodes for each in _sources(node))
     costs: dict[Node, int] = {}
 
     def operand_cost(node: Node, user: Node) -> int:
@@ -177,10 +228,7 @@ def _costs(nodes: list[Node], stored: set[Node]) -> dict[Node, int]:
 
     for node in nodes:
         if node.is_map:
-            own = 0 if node.op == "copy" else 1 if node.op in _CHEAP_OPS else _COSTLY_OP
-            costs[node] = own + sum(
-                operand_cost(x, node) for x in {view.node for view in node.operands}
-            )
+            costs[node] = cost_of(node.op) + sum(operand_cost(x, node) for x in _sources(node))
     return costs
 
 
@@ -196,26 +244,26 @@ def _kernel(root: _Root) -> Kernel:
             stack += missing[::-1]
         elif stack.pop() not in places:
             places[term] = _emit(term, places, code)
-    results = tuple(places[term] for term in root.operands)
+    ending = _ending(node, tuple(places[term] for term in root.operands), len(code))
+    code += [each._replace(call=node.call) for each in ending]
+    return Kernel(root.domain, tuple(code), node if node.op == "matmul" else None)
+
+
+def _ending(node: Node, results: tuple[int, ...], at: int) -> list[Instruction]:
+    """Return what a kernel does with its operands' values. It will start at position ``at``."""
     if node.base is not None:
         op = "store" if node.op == "assign" else "scatter"
-        code.append(
-            Instruction(op, node.operands[0].dtype, results, node.detail, node, node.target)
-        )
-        return Kernel(root.domain, tuple(code))
-    own = row_major(node.shape)
+        return [Instruction(op, node.operands[0].dtype, results, node.detail, node, node.target)]
+    store = Instruction("store", node.dtype, (at,), node=node, access=row_major(node.shape))
     if node.op == "scan":
         kind, dim = node.detail
         rows = row_major((*node.shape[:dim], 1, *node.shape[dim + 1 :]))
-        code.append(Instruction("scan", node.dtype, results, kind, access=rows))
-        results = (len(code) - 1,)
-    elif not node.is_map:
-        access = own if node.op == "reduce" else None
-        op = "reduce" if node.op == "reduce" else "product"
-        code.append(Instruction(op, node.dtype, results, node.detail, access=access))
-        results = (len(code) - 1,)
-    code.append(Instruction("store", node.dtype, results, node=node, access=own))
-    return Kernel(root.domain, tuple(code), node if node.op == "matmul" else None)
+        return [Instruction("scan", node.dtype, results, kind, access=rows), store]
+    if node.op == "reduce":
+        return [Instruction("reduce", node.dtype, results, node.detail, access=store.access), store]
+    if node.op == "matmul":
+        return [Instruction("product", node.dtype), store]
+    return [store._replace(arguments=results)]
 
 
 def _emit(term: _Term, places: dict[_Term, int], code: list[Instruction]) -> int:
@@ -230,8 +278,10 @@ def _emit(term: _Term, places: dict[_Term, int], code: list[Instruction]) -> int
         return arguments[0]
     elif node.op == "gather":
         code.append(
-            Instruction("gather", node.dtype, arguments, None, node.operands[0].node, term.source)
+            Instruction(
+                "gather", node.dtype, arguments, None, node.operands[0].node, term.source, node.call
+            )
         )
     else:
-        code.append(Instruction(node.op, node.dtype, arguments))
+        code.append(Instruction(node.op, node.dtype, arguments, node.detail, call=node.call))
     return len(code) - 1

@@ -32,6 +32,7 @@ class Instruction(NamedTuple):
     detail: Any = None
     node: Any = None
     access: Any = None
+    call: int = 0  # The recorded call that this does work for.
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,4 +110,5 @@ def copy_kernel(source: Node, destination: Node) -> Kernel:
     """Copy all of ``source``, which has as many bytes as ``destination``."""
     shape, dtype = (product(destination.shape),), destination.verbatim_dtype
     load = Instruction("load", dtype, node=source, access=row_major(shape))
-    return Kernel(shape, (load, Instruction("store", dtype, (0,), None, destination, load.access)))
+    store = Instruction("store", dtype, (0,), None, destination, load.access, destination.call)
+    return Kernel(shape, (load, store))

@@ -69,12 +69,12 @@ def _split(kernel: Kernel) -> list[Kernel]:
         elif store.op == "store":
             reduction = kernel.code[store.arguments[0]]
             wide = accumulator(reduction.detail, reduction.dtype)
-            node = Node("reduce", wide, partial_shape)
-            code.append(Instruction("cast", wide, reduction.arguments))
+            node = Node("reduce", wide, partial_shape, call=store.call)
+            code.append(Instruction("cast", wide, reduction.arguments, call=store.call))
+            code.append(reduction._replace(dtype=wide, arguments=(len(code) - 1,), access=partial))
             code.append(
-                Instruction("reduce", wide, (len(code) - 1,), reduction.detail, None, partial)
+                Instruction("store", wide, (len(code) - 1,), None, node, partial, store.call)
             )
-            code.append(Instruction("store", wide, (len(code) - 1,), None, node, partial))
             writes.append(len(code) - 1)
             finals.append(_combining(node, reduction.detail, store))
     return [replace(chunked, code=tuple(code), ragged=length).keeping(writes), *finals]
@@ -88,8 +88,8 @@ def _combining(partial: Node, kind: str, store: Instruction) -> Kernel:
         Instruction(
             "load", partial.dtype, (), None, partial, row_major(partial.shape).permuted(order)
         ),
-        Instruction("reduce", partial.dtype, (0,), kind, None, result),
-        Instruction("cast", store.dtype, (1,)),
+        Instruction("reduce", partial.dtype, (0,), kind, None, result, store.call),
+        Instruction("cast", store.dtype, (1,), call=store.call),
         store._replace(arguments=(2,), access=result),
     )
     return Kernel(tuple(partial.shape[dim] for dim in order), code)

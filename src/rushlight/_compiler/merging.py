@@ -116,7 +116,23 @@ def _without_unread_stores(kernels: list[Kernel], graph: Graph) -> list[Kernel]:
     kept = []
     for kernel in reversed(kernels):
         writes = [at for at, x in enumerate(kernel.code) if x.op in WRITES and x.node in needed]
+        writes += _for_watches(kernel, writes) if graph.watches else ()
         if writes:
             kept.append(kernel.keeping(writes))
             needed.update(kept[-1].read)
     return kept[::-1]
+
+
+def _for_watches(kernel: Kernel, needed: list[int]) -> list[int]:
+    """Return the further writes to keep, since a watch runs only if some write depends on it."""
+
+    def watches(writes: list[int]) -> int:
+        return sum(1 for _ in kernel.keeping(writes).instructions("watch"))
+
+    extra: list[int] = []
+    for at in reversed(range(len(kernel.code))):
+        if kernel.code[at].op in WRITES and watches([*needed, *extra, at]) > watches(
+            needed + extra
+        ):
+            extra.append(at)
+    return extra

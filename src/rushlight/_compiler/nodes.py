@@ -16,6 +16,7 @@ matmul    a batch of matrix products. With a ``detail``, operand 0 has one batch
 gather    operand 0 is read at its own position plus operand 1
 assign    ``base``, with operand 0 written at ``target``
 scatter   the same, at ``target`` plus operand 1; ``detail`` names how to combine, if at all
+watch     operand 0, as it is; sets the run's flag if that is less finite than the other operands
 any other an elementwise primitive, or ``copy``
 ========  ===================================================================================
 """
@@ -54,6 +55,8 @@ class Node:
     target: Access | None = None
     replaces: Node | None = None  # The value that this overwrites in the user's program.
     position: int = 0
+    call: int = 0  # The recorded call that this came from.
+    stored_because: str = ""
 
     @property
     def is_map(self) -> bool:
@@ -78,16 +81,18 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Node] = field(default_factory=list)  # Distinct, and none is an input.
     checks: list[Node] = field(default_factory=list)  # One bool each; true means failure.
+    watches: list[Node] = field(default_factory=list)  # Computed even if nothing reads them.
+    call: int = 0  # The one that is being traced.
 
     def add(self, node: Node) -> Node:
-        node.position = len(self.nodes)
+        node.position, node.call = len(self.nodes), self.call
         self.nodes.append(node)
         return node
 
 
 def live_nodes(graph: Graph) -> list[Node]:
     """Return the nodes that an output or a check depends on."""
-    needed = {*graph.outputs, *graph.checks}
+    needed = {*graph.outputs, *graph.checks, *graph.watches}
     for node in reversed(graph.nodes):  # Users follow their inputs, so one sweep is enough.
         if node in needed:
             needed.update(operand.node for operand in node.operands)

@@ -68,11 +68,11 @@ def _scalar_dtype(number_type: type, cast: dtypes.dtype) -> dtypes.dtype:
 def trace(recording: Recording, integers: Sequence[Int]) -> tuple[Graph, list[dtypes.dtype]]:
     """Return the graph and its scalars' dtypes. ``integers`` starts with the inputs' bytes."""
     reader = _Reader(recording, iter(integers))
-    for call in recording.calls:
-        reader.made.append(reader.run(call))
     graph, taken = reader.builder.graph, set()
-    for index in recording.kept:
-        node = reader.made[index]
+    for graph.call, call in enumerate(recording.calls):
+        reader.made.append(reader.run(call))
+    for graph.call in recording.kept:
+        node = reader.builder.watched.get(reader.made[graph.call], reader.made[graph.call])
         if node.op == "input" or node in taken:  # Each result needs memory of its own.
             shape = (product(node.shape),)
             flat = View(node, node.verbatim_dtype, shape, row_major(shape))
@@ -121,7 +121,7 @@ class _Reader:
         if operand is None or cast is None:
             return None
         if isinstance(operand, Layout):
-            value = Expression(self.builder, self.builder.bypassing_copy(self._view(operand)))
+            value = Expression(self.builder, self.builder.best_source(self._view(operand)))
         else:
             self.scalars.append(_scalar_dtype(operand, cast))
             value = self.builder.immediate("scalar", self.scalars[-1], len(self.scalars) - 1)

@@ -6,15 +6,19 @@ from collections.abc import Callable
 from typing import TypeVar
 
 T = TypeVar("T")
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def user_line() -> str:
     """Return the file and line of the innermost caller outside this package."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+
+
+def with_site(error: Exception, site: str) -> str:
+    return f"{error} (the op was called at {site})"
 
 
 class OutOfMemoryError(RuntimeError):

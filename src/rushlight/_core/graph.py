@@ -53,6 +53,7 @@ class Call:
         "target",
         "small",
         "lowered",
+        "falls_back",
         "hollow",
         "kernel",
         "form",
@@ -84,6 +85,8 @@ class Call:
             and all(each.numel and not each.dtype.is_complex for each in [*touched, result])
             and not any(cast and cast.is_complex for cast in casts)
         )
+        # Work on no elements also runs on NumPy, but there is none to speak of.
+        self.falls_back = not self.lowered and all(each.numel for each in read)
         self.hollow = result.device is META or not result.numel  # There is nothing to compute.
         # Filled on first use, by the reference back end and by the plan cache.
         self.kernel: Callable[..., np.ndarray] | None = None
@@ -104,10 +107,22 @@ class Value:
     how to compute it. If that failed, ``error`` says why.
     """
 
-    __slots__ = ("layout", "data", "call", "inputs", "order", "error", "address", "lease", "site")
+    __slots__ = (
+        "layout",
+        "data",
+        "call",
+        "inputs",
+        "order",
+        "error",
+        "address",
+        "lease",
+        "site",
+        "origin",
+    )
     call: Call
     inputs: Any  # A value, a number or None for each operand.
     order: int  # Position among everything recorded, by any thread.
+    origin: int  # The profiler's event that was open when this was recorded, or 0.
     site: str  # The user's line; set only on calls that can fail.
 
     def __init__(self, layout: Layout, data: np.ndarray | None) -> None:

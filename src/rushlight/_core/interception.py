@@ -1,7 +1,4 @@
-"""Where features that most programs never use wrap every op, at the cost of one test to the rest.
-
-An interceptor is called in place of an op, as ``(op, proceed, *args, **kwargs)``.
-"""
+"""Where features that most programs never use attach, at the cost of one test to the rest."""
 
 from __future__ import annotations
 
@@ -9,32 +6,47 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+# Called in place of something, as ``(subject, proceed, *args, **kwargs)``.
 Interceptor = Callable[..., Any]
 
-active: list[Interceptor] = []
-_users: list[Interceptor] = []
+
+class Chain:
+    """The interceptors of one kind of subject. The one added last runs outermost."""
+
+    def __init__(self) -> None:
+        self.active: list[Interceptor] = []  # Empty, or holding all of them as one.
+        self._users: list[Interceptor] = []
+
+    def add(self, interceptor: Interceptor) -> None:
+        """It stays until it has been removed as often as it was added."""
+        self._users.append(interceptor)
+        self._refresh()
+
+    def remove(self, interceptor: Interceptor) -> None:
+        self._users.remove(interceptor)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        """Finalizers call this too, so it repeats until it has caught up, and takes no lock."""
+        seen = None
+        while seen != self._users:
+            seen = list(self._users)
+            self.active[:] = [functools.reduce(_wrapped, dict.fromkeys(seen))] if seen else []
+
+    def call(self, subject: Any, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        for intercept in self.active:
+            return intercept(subject, proceed, *args, **kwargs)
+        return proceed(*args, **kwargs)
 
 
-def add(interceptor: Interceptor) -> None:
-    """It stays until it has been removed as often as it was added."""
-    _users.append(interceptor)
-    _refresh()
+def _wrapped(inner: Interceptor, outer: Interceptor) -> Interceptor:
+    def both(subject: Any, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return outer(subject, functools.partial(inner, subject, proceed), *args, **kwargs)
+
+    return both
 
 
-def remove(interceptor: Interceptor) -> None:
-    _users.remove(interceptor)
-    _refresh()
-
-
-def _refresh() -> None:
-    """Finalizers call this too, so it repeats until it has caught up rather than take a lock."""
-    seen = None
-    while seen != _users:
-        seen = list(_users)
-        active[:] = dict.fromkeys(seen)
-
-
-def around(op: object, proceed: Callable[..., Any]) -> Callable[..., Any]:
-    for each in tuple(active):
-        proceed = functools.partial(each, op, proceed)
-    return proceed
+ops = Chain()  # The subject is the op's entry in the table.
+nodes = Chain()  # A step of a backward pass, with its gradients as the argument.
+modules = Chain()
+ranges = Chain()  # The name of some other stretch of the library's work.

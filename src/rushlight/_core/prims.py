@@ -286,3 +286,14 @@ def require(x: Array, holds: Array, error: Callable[[Array], Exception]) -> Arra
     if not holds.all():
         raise error(x[~holds].flat[0])
     return x
+
+
+@primitive
+def watch(x: Array, excuses: Sequence[Array], nan_only: bool, judge: Callable[[], None]) -> Array:
+    """Call ``judge``, which may raise, at least if ``x`` is anywhere less finite than its excuses.
+
+    A kernel cannot call it, and so has its whole batch run again by the reference kernels.
+    """
+    if not np.isfinite(x).all():
+        judge()
+    return np.asarray(False)

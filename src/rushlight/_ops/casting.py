@@ -31,10 +31,10 @@ def set_enabled(device_type: str, enabled: bool) -> None:
     kind = devices.device(device_type).type
     if enabled and kind not in state.enabled:
         state.enabled.add(kind)
-        interception.add(_intercept)
+        interception.ops.add(_intercept)
     elif not enabled and kind in state.enabled:
         state.enabled.remove(kind)
-        interception.remove(_intercept)
+        interception.ops.remove(_intercept)
 
 
 def get_dtype(device_type: str) -> dtypes.dtype:

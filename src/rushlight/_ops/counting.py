@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes, prims
-from rushlight._core.counters import counts
+from rushlight._core.counters import count_fallback
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
@@ -21,7 +21,7 @@ from rushlight._tensor.tensor import Number, Tensor
 
 def contents(name: str, tensor: Tensor) -> np.ndarray:
     """Read a tensor on whose values the size of a result depends, which counts as a fallback."""
-    counts[f"aten::{name}"] += 1
+    count_fallback(name)
     return tensor._storage.read(tensor._layout)
 
 

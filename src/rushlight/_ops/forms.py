@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes, interception
+from rushlight._core import counters, dtypes, interception
 from rushlight._core.names import Clash
 from rushlight._names.use import Rule
 from rushlight._ops import name_guard
@@ -19,12 +19,12 @@ from rushlight._tensor.tensor import Tensor
 
 Function = Callable[..., Any]
 
-_INTERCEPTORS = interception.active
+_INTERCEPTORS = interception.ops.active
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 _OPERAND_TYPES = (Tensor, int, float, complex, np.generic)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Op:
     name: str
     body: Function
@@ -35,9 +35,18 @@ class Op:
     rest_name: str = ""  # Of the starred parameter.
     name_rule: Rule | None = None
     autocast: str = ""
+    is_public: bool = False
+    calls: int = 0
+    fallbacks: int = 0  # How many of those calls fell back,
+    last_fallback: int = 0  # and which of them did so last.
     function: Function = field(init=False)
     direct: Function = field(init=False)  # The body, or a cheaper form of it without keywords.
     backward_name: str = field(init=False)
+
+    @property
+    def label(self) -> str:
+        """The name in counters and profiles, such as ``linalg_svd``."""
+        return self.name.removeprefix("nn.functional.").replace(".", "_")
 
 
 def function_form(entry: Op) -> Function:
@@ -65,8 +74,10 @@ def function_form(entry: Op) -> Function:
             if "names" in kwargs:
                 return name_guard.call_with_names(entry, args, kwargs)
         try:
+            entry.calls += 1
             if _INTERCEPTORS:
-                return interception.around(entry, proceed)(*args, **kwargs)
+                for intercept in _INTERCEPTORS:
+                    return intercept(entry, proceed, *args, **kwargs)
             if kwargs:
                 return proceed(*args, **kwargs)
             # This is ``proceed`` for the usual call, spelled out because every op pays for it.
@@ -77,6 +88,7 @@ def function_form(entry: Op) -> Function:
             name_guard.explain_failure(entry, error, args, kwargs)
             raise
 
+    counters.op_code.add(function.__code__)
     return function
 
 
@@ -147,9 +159,9 @@ def in_place_form(entry: Op) -> Function:
         return self
 
     def in_place(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return (interception.around(own, proceed) if _INTERCEPTORS else proceed)(
-            self, *args, **kwargs
-        )
+        if _INTERCEPTORS:
+            return interception.ops.call(own, proceed, self, *args, **kwargs)
+        return proceed(self, *args, **kwargs)
 
     in_place.__name__ = in_place.__qualname__ = name
     in_place.__doc__ = f"Apply ``{entry.name}`` in place, and return this tensor."

@@ -118,6 +118,7 @@ def _entry(body: Function, grads: Declared | None, name_rule: Rule | None) -> Op
 def _register(entry: Op) -> None:
     assert entry.name not in OPS, f"{entry.name} is declared twice"
     OPS[entry.name] = entry
+    entry.is_public = True
 
 
 def _publish(name: str, function: Function, forms: int) -> None:

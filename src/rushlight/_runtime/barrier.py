@@ -9,14 +9,16 @@ from __future__ import annotations
 import copy
 import os
 import threading
+import time
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rushlight._core import errors
 from rushlight._core.counters import counts
 from rushlight._core.graph import Value
-from rushlight._runtime import pending
+from rushlight._runtime import observers, pending
 from rushlight._runtime.batches import Batch
+from rushlight._runtime.observers import Report
 from rushlight._runtime.pending import Queue
 from rushlight._runtime.recovery import Recovery
 
@@ -27,14 +29,20 @@ lock = threading.RLock()
 _unfinished: tuple[Run | Recovery, list[Queue]] | None = None
 
 
-def realize(value: Value) -> None:
+def realize(value: Value, cause: str = observers.READ) -> None:
     """Make ``value.data`` known, or raise the error that prevents it."""
     if value.data is None and value.error is None:
-        flush()
+        flush(cause)
         if value.data is None and value.error is None:  # Another thread recorded it.
-            flush(everything=True)
+            flush(cause, everything=True)
     if value.error is not None:
         raise again(value.error)
+
+
+def realize_all(inputs: list[Any], cause: str) -> None:
+    for each in inputs:
+        if type(each) is Value and each.data is None:
+            realize(each, cause)
 
 
 def again(error: Exception) -> Exception:
@@ -42,24 +50,24 @@ def again(error: Exception) -> Exception:
     return copy.copy(error)
 
 
-def flush(everything: bool = False) -> None:
+def flush(cause: str = observers.ASKED, everything: bool = False) -> None:
     """Run the calling thread's pending work, or every thread's, and raise its own first failure."""
     queue = pending.local.queue
     with lock:
-        _drain(queue, everything)
+        _drain(queue, cause, everything)
         for each in list(pending.queues):
             if each.is_orphan:  # Nothing else would ever release what it holds.
-                _drain(each)
+                _drain(each, cause)
                 pending.queues.pop(each, None)
         error, queue.error = queue.error, None
     if error is not None:
         raise again(error)
 
 
-def _drain(queue: Queue, everything: bool = False) -> None:
+def _drain(queue: Queue, cause: str, everything: bool = False) -> None:
     _finish()
-    if everything or not _run([queue]):
-        while not _run(list(pending.queues)):
+    if everything or not _run([queue], cause):
+        while not _run(list(pending.queues), cause):
             pass  # A thread queued an input after its queue was read.
 
 
@@ -67,15 +75,15 @@ def settle_checks() -> None:
     """Raise now any error that pending work holds, before state that cannot be undone changes."""
     queue = pending.local.queue
     if queue.has_checks or queue.error is not None:
-        flush()
+        flush(observers.CHECK)
 
 
-def _run(queues: list[Queue]) -> bool:
+def _run(queues: list[Queue], cause: str) -> bool:
     """Run the queues as one graph. Return False if it needs a value that is pending elsewhere."""
-    global _unfinished
     values = [value for queue in queues for value in queue.values]
     if not values:
         return True
+    start = time.time_ns() if observers.listeners else 0
     if len(queues) > 1:
         values.sort(key=lambda value: value.order)
     batch = Batch(values)
@@ -83,28 +91,37 @@ def _run(queues: list[Queue]) -> bool:
     if batch.is_stale() or any(each.error is None for each in unknown):
         return False
     counts["MarkStep"] += 1
-    run = None if unknown else _prepare(batch)
+    report = observers.begin(cause, batch, start) if start else None
+    _execute(batch, queues, None if unknown else _prepare(batch, report), report)
+    if report is not None:
+        observers.tell(report, batch)
+    return True
+
+
+def _execute(
+    batch: Batch, queues: list[Queue], run: Run | Exception | None, report: Report | None
+) -> None:
+    global _unfinished
     if run is not None and not isinstance(run, Exception):
         _unfinished = run, queues
-        run.start()
+        run.start(report)
         _unfinished = run, queues  # A signal handler's barrier may have cleared it.
         if _finish():
-            return True
+            return
     _unfinished = Recovery(batch, queues), queues
     _finish()
     if isinstance(run, Exception) and not isinstance(run, MemoryError):
         counts["CompilerFailure"] += 1
         message = f"rushlight's compiler failed, so this work ran on NumPy instead: {run!r}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
-    return True
 
 
-def _prepare(batch: Batch) -> Run | Exception:
+def _prepare(batch: Batch, report: Report | None) -> Run | Exception:
     from rushlight._runtime import plans  # Brings in the compiler and LLVM.
 
     # Raising would leave the work queued, to fail every later barrier. If memory ran out, op by op
     # may need less; and if not, the right op gets the blame.
-    return errors.result_or_failure(lambda: plans.Run(batch))
+    return errors.result_or_failure(lambda: plans.Run(batch, report))
 
 
 def _finish() -> bool:
@@ -132,7 +149,8 @@ def _retire(values: list[Value], queues: list[Queue]) -> None:
 
 def _before_fork() -> None:
     lock.acquire()
-    _drain(pending.local.queue)  # So that children share the results, and do not each make them.
+    # So that children share the results, and do not each make them.
+    _drain(pending.local.queue, observers.FORK)
 
 
 def _after_fork_in_child() -> None:

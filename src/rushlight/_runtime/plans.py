@@ -6,10 +6,12 @@ Under one key there may be a few variants, each with a ``bind`` function that ac
 
 from __future__ import annotations
 
+import array
 import ctypes
 import itertools
 import operator
 import struct
+import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,7 +21,7 @@ import numpy as np
 
 from rushlight._backends import cpu
 from rushlight._backends.threads import get_num_threads
-from rushlight._compiler import pipeline, symbols, tracing
+from rushlight._compiler import symbols, tracing
 from rushlight._compiler.kernels import Kernel
 from rushlight._compiler.nodes import Node
 from rushlight._compiler.symbols import Int
@@ -28,9 +30,10 @@ from rushlight._core.counters import counts
 from rushlight._core.graph import Call, Value
 from rushlight._core.layout import Layout, packed
 from rushlight._runtime.batches import Batch
+from rushlight._runtime.observers import Report
+from rushlight._runtime.recipes import CONSTANTS, Recipe
 
 _MAX_KEYS, _MAX_VARIANTS, _MAX_BINDINGS, _MAX_FORMS = 256, 16, 64, 16384
-_CONSTANTS = (0, 1)  # These lead the integers, so that whatever equals them stays a constant.
 
 
 class _Recent(OrderedDict[Any, Any]):
@@ -49,17 +52,13 @@ class _Recent(OrderedDict[Any, Any]):
 
 
 class Plan:
-    """A compiled batch. Its table holds addresses of inputs, outputs and arena, then scalars."""
+    """A compiled batch. Its table points to inputs, outputs, arena and flag, then scalars."""
 
-    def __init__(self, batch: Batch, integers: tuple[int, ...], leaders: list[int]) -> None:
-        """Each of the ``integers`` is taken to equal, always, the one at its leader's position."""
-        trace = symbols.Trace()
-        traced = [x if x in _CONSTANTS else trace.argument(x, integers[x]) for x in leaders]
-        recording = tracing.Recording(batch.calls, batch.wiring, batch.kept, len(batch.inputs))
-        graph, scalar_types = tracing.trace(recording, traced[len(_CONSTANTS) :])
-        schedule = pipeline.schedule(graph, frozenset(batch.expendable))
-        first_output = len(batch.inputs)
-        arena = first_output + len(batch.kept)
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        trace, _, scalar_types, schedule = recipe.compile()
+        first_output = recipe.recording.input_count
+        arena = first_output + len(recipe.recording.kept)
 
         def locate(node: Node) -> tuple[int, Int]:
             buffer = schedule.buffers[node]
@@ -71,14 +70,15 @@ class Plan:
                 else (first_output + buffer.output, 0)
             )
 
-        program = cpu.lower(schedule, locate, arena + 1, get_num_threads())
+        program = cpu.lower(schedule, locate, arena + 2, get_num_threads())
         self.libraries = program.libraries
         self.kernel_count = sum(isinstance(step, Kernel) for step in schedule.steps)
+        self.step_count = len(schedule.steps)
         self.copies = schedule.copies
         self.reused_inputs = [buffer.input for buffer in schedule.outputs]
         codes = "".join("d" if each is dtypes.float64 else "q" for each in scalar_types)
-        self.pack_table = struct.Struct(f"{arena + 1}q{codes}").pack
-        self._leaders = operator.itemgetter(*leaders)
+        self.pack_table = struct.Struct(f"{arena + 2}q{codes}").pack
+        self._leaders = operator.itemgetter(*recipe.leaders)
         self._prepare_binding(trace, program.words, [schedule.arena_bytes, program.most_pieces])
 
     def _prepare_binding(self, trace: symbols.Trace, words: list[Int], extras: list[Int]) -> None:
@@ -96,7 +96,7 @@ class Plan:
         words = self._template.copy()
         words[self._places] = np.array(found, np.int64)[self._picks]
         arena = packed(devices.CPU, dtypes.uint8, (found[-2],))
-        return Binding(self, words.tobytes(), arena, found[-1] > 1)
+        return Binding(self, words.tobytes(), arena, found[-1] > 1, integers)
 
 
 class Binding(NamedTuple):
@@ -106,6 +106,7 @@ class Binding(NamedTuple):
     program: bytes
     arena: Layout
     parallel: bool
+    integers: tuple[int, ...]
 
 
 @dataclass
@@ -113,18 +114,22 @@ class _Variants:
     plans: list[Plan] = field(default_factory=list)
     leaders: Sequence[int] = ()
 
-    def bind(self, batch: Batch, integers: tuple[int, ...]) -> Binding:
+    def bind(self, batch: Batch, integers: tuple[int, ...], report: Report | None) -> Binding:
         for plan in reversed(self.plans):
             if binding := plan.bind(integers):
                 counts["CachedCompile"] += 1
                 return binding
         counts["UncachedCompile"] += 1
+        if report is not None:
+            report.compiled = True
+            report.earlier = [plan.recipe for each in _variants.values() for plan in each.plans]
         # Integers share a symbol only if they have been equal every time, so a coincidence, such
         # as a length that happens to be the number of heads, costs one variant at most.
         first: dict[tuple[int, int], int] = {}
         pairs = enumerate(zip(self.leaders or itertools.repeat(0), integers))
         self.leaders = leaders = [first.setdefault(pair, at) for at, pair in pairs]
-        plan = Plan(batch, integers, leaders)
+        recording = tracing.Recording(batch.calls, batch.wiring, batch.kept, len(batch.inputs))
+        plan = Plan(Recipe(recording, batch.expendable, integers, leaders))
         self.plans = [*self.plans[1 - _MAX_VARIANTS :], plan]
         binding = plan.bind(integers)
         assert binding is not None
@@ -141,7 +146,7 @@ def _describe(call: Call) -> object:
     return call.form
 
 
-def find_binding(batch: Batch) -> Binding:
+def find_binding(batch: Batch, report: Report | None) -> Binding:
     sizes = tuple([each.layout.nbytes for each in batch.inputs])
     structure = (batch.wiring, batch.kept, batch.expendable, get_num_threads())
     exact = (batch.calls, sizes, structure)
@@ -149,16 +154,16 @@ def find_binding(batch: Batch) -> Binding:
         counts["CachedCompile"] += 1
         return binding
     key = (tuple([call.form or _describe(call) for call in batch.calls]), structure)
-    integers = tuple(itertools.chain(_CONSTANTS, sizes, *[call.integers for call in batch.calls]))
+    integers = tuple(itertools.chain(CONSTANTS, sizes, *[call.integers for call in batch.calls]))
     variants = _variants.find(key) or _variants.keep(key, _Variants(), _MAX_KEYS)
-    return _bindings.keep(exact, variants.bind(batch, integers), _MAX_BINDINGS)
+    return _bindings.keep(exact, variants.bind(batch, integers, report), _MAX_BINDINGS)
 
 
 class Run:
     """One execution of a plan. Making it allocates; nothing changes until ``start``."""
 
-    def __init__(self, batch: Batch) -> None:
-        self.batch, self.binding = batch, find_binding(batch)
+    def __init__(self, batch: Batch, report: Report | None) -> None:
+        self.batch, self.binding = batch, find_binding(batch, report)
         plan, inputs = self.binding.plan, batch.inputs
         for each in inputs:
             if not each.address:
@@ -176,17 +181,21 @@ class Run:
         ]
         self.arena = cpu.allocate(self.binding.arena)
         addresses = [each.address for each in (*inputs, *self.results, self.arena)]
-        self.table = plan.pack_table(*addresses, *batch.scalars)
-        self.status = ctypes.c_int64(0)
+        self.status, self.flag = ctypes.c_int64(0), ctypes.c_int64(0)  # A watch sets the flag.
+        self.table = plan.pack_table(*addresses, ctypes.addressof(self.flag), *batch.scalars)
 
-    def start(self) -> None:
+    def start(self, report: Report | None) -> None:
         counts["KernelLaunch"] += self.binding.plan.kernel_count
         counts["CopyForWrite"] += self.binding.plan.copies
-        cpu.run(self.binding.program, self.table, self.binding.parallel, self.status)
+        ticks = None
+        if report is not None:
+            report.binding, report.planned = self.binding, time.time_ns()
+            report.ticks = ticks = array.array("q", bytes(8 + 8 * self.binding.plan.step_count))
+        cpu.run(self.binding.program, self.table, self.binding.parallel, self.status, ticks)
 
     @property
     def completed(self) -> bool:
-        return self.status.value == cpu.COMPLETED
+        return self.status.value == cpu.COMPLETED and not self.flag.value
 
     def commit(self) -> None:
         for at, result in zip(self.batch.kept, self.results):

@@ -6,12 +6,11 @@ import itertools
 from typing import Any
 
 from rushlight._backends import reference
-from rushlight._core import errors
-from rushlight._core.counters import counts
+from rushlight._core.counters import count_fallback
 from rushlight._core.devices import META
 from rushlight._core.graph import Call, Value
 from rushlight._core.layout import Layout
-from rushlight._runtime import barrier
+from rushlight._runtime import barrier, observers
 from rushlight._runtime.pending import local
 
 # Work is cut where the next piece is likely to be the same, and so to reuse its plan: past the
@@ -37,31 +36,33 @@ def evaluate(call: Call, inputs: list[Any]) -> Value:
     return enqueue(call, inputs)
 
 
-def runs_now(call: Call, inputs: list[Any]) -> bool:
-    """Whether a reference kernel should run the call at once; if so, its inputs are known."""
+def is_due(call: Call, inputs: list[Any]) -> bool:
+    """Whether a reference kernel should run the call at once."""
     mode = local.queue.mode
-    if call.small and mode == "auto":
-        for each in inputs:
-            if type(each) is Value and each.data is None:
-                break
-        else:
-            return True
-    if mode != "eager":
-        if call.lowered:
-            return False
-        counts[f"aten::{call.formula.name}"] += 1
-    for each in inputs:
-        if type(each) is Value:
-            barrier.realize(each)
+    if mode == "eager" or not call.lowered:
+        return True
+    if mode != "auto" or not call.small:
+        return False
+    return not any(type(each) is Value and each.data is None for each in inputs)
+
+
+def runs_now(call: Call, inputs: list[Any]) -> bool:
+    """Like ``is_due``; but on a yes, the inputs have been made known."""
+    if not is_due(call, inputs):
+        return False
+    if call.falls_back:
+        count_fallback(call.formula.name)
+    barrier.realize_all(inputs, observers.FALLBACK)
     return True
 
 
-def enqueue(call: Call, inputs: list[Any], can_fail: bool = False) -> Value:
+def enqueue(call: Call, inputs: list[Any], site: str = "") -> Value:
+    """A call that can fail is given a ``site``, which says where the user made it."""
     queue = local.queue
     if (len(queue.values) >= LOOP_BUDGET and _is_place_to_cut(queue.values, call)) or (
         queue.fresh_bytes > BYTE_BUDGET
     ):
-        barrier.flush()
+        barrier.flush(observers.BUDGET)
     for each in inputs:
         if type(each) is Value and each.error is not None:
             raise barrier.again(each.error)
@@ -69,8 +70,9 @@ def enqueue(call: Call, inputs: list[Any], can_fail: bool = False) -> Value:
     value.call = call
     value.inputs = inputs
     value.order = next(_order)
-    if can_fail:
-        value.site = errors.user_line()
+    value.origin = queue.origin
+    if site:
+        value.site = site
         queue.has_checks = True
     queue.values.append(value)
     return value
@@ -98,4 +100,4 @@ def note_fresh(nbytes: int) -> None:
 
 def module_boundary() -> None:
     if len(local.queue.values) >= SOFT_BUDGET:
-        barrier.flush()
+        barrier.flush(observers.BUDGET)

@@ -73,7 +73,7 @@ class Recovery:
         if not isinstance(outcome, Exception):
             return Value(value.layout, outcome)
         if site := getattr(value, "site", None):
-            outcome.args = (f"{outcome} (the op was called at {site})",)
+            outcome.args = (errors.with_site(outcome, site),)
         self.failures[value] = outcome
         return _failed(value, outcome)
 

@@ -8,11 +8,14 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from rushlight._core import interception
 from rushlight._core.layout import Layout
 from rushlight._runtime import barrier
 from rushlight._tensor import naming, tape
 from rushlight._tensor.tape import AccumulateGrad, Edge, GradFn, Grads
 from rushlight._tensor.tensor import Tensor
+
+_INTERCEPTORS = interception.nodes.active
 
 
 class Pass:
@@ -25,6 +28,7 @@ class Pass:
         self.useful = None if wanted is None else _leading_to(self.targets, self.reachable)
         if fills and self.useful is not None:
             self.useful.update(node for node in self.targets if type(node) is AccumulateGrad)
+        self.notes: dict[str, Any] = {}  # For interceptors, from one node to the next.
         self.at_end: list[Callable[[], object]] = []
 
     @functools.cached_property
@@ -114,7 +118,8 @@ def _walk(
         if node in targets:
             found[node] = grads
         if (useful is None or node in useful) and any(grad is not None for grad in grads):
-            results = node.apply(grads) if node.around is None else _apply_hooked(node, grads)
+            apply = node.apply if node.around is None else functools.partial(_apply_hooked, node)
+            results = interception.nodes.call(node, apply, grads) if _INTERCEPTORS else apply(grads)
             for next_edge, next_grad in zip(node.edges, results):
                 if next_edge is not None and next_grad is not None:
                     waiting.add(next_edge, next_grad)

@@ -14,7 +14,7 @@ from rushlight._core.graph import Call, Formula, Operand, Value
 from rushlight._core.layout import Layout, packed
 from rushlight._core.memo import Memo
 from rushlight._core.shapes import Shape
-from rushlight._runtime import barrier, recording
+from rushlight._runtime import barrier, observers, recording
 from rushlight._runtime.pending import local
 from rushlight._tensor.storage import Storage
 from rushlight._tensor.tensor import Number, Tensor, on_storage, on_value
@@ -85,23 +85,23 @@ class Recorder:
 
     def check(self, tensor: Tensor, *numbers: Number | None, **options: Any) -> Tensor:
         """Apply a formula that returns ``tensor`` or fails: now if the data is known."""
-        call, inputs = self._resolve((tensor, *numbers), options)
+        call, inputs = self.resolve((tensor, *numbers), options)
         if call.hollow:
             return tensor
         if inputs[0].data is None and not recording.runs_now(call, inputs):
-            return on_value(recording.enqueue(call, inputs, can_fail=True), call.layout)
+            return on_value(recording.enqueue(call, inputs, errors.user_line()), call.layout)
         reference.run(call, inputs)
         return tensor
 
     def _on_shared(self, operands: Sequence[Any], options: dict[str, Any]) -> Tensor:
         operands = [snapshot(each) if isinstance(each, Tensor) else each for each in operands]
-        call, inputs = self._resolve(operands, options)
+        call, inputs = self.resolve(operands, options)
         value = recording.evaluate(call, inputs)
         if not call.hollow and any(isinstance(x, Tensor) and x._storage.sharing for x in operands):
-            barrier.realize(value)
+            barrier.realize(value, observers.SHARED)
         return on_value(value, call.layout)
 
-    def _resolve(self, operands: Sequence[Any], options: dict[str, Any]) -> tuple[Call, list[Any]]:
+    def resolve(self, operands: Sequence[Any], options: dict[str, Any]) -> tuple[Call, list[Any]]:
         """The same steps as in ``__call__``, which has them inline because every op pays."""
         name = self.formula.name
         inputs = [

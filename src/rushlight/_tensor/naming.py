@@ -42,8 +42,8 @@ class Lease:
         lease = cls._current()
         if lease is None:
             lease = cls()
-            interception.add(cls.guard)
-            weakref.finalize(lease, interception.remove, cls.guard)
+            interception.ops.add(cls.guard)
+            weakref.finalize(lease, interception.ops.remove, cls.guard)
             cls._current = weakref.ref(lease)
         return lease
 

@@ -10,7 +10,7 @@ from rushlight._backends import reference
 from rushlight._core import refcounts
 from rushlight._core.graph import SMALL, Call, Value
 from rushlight._core.layout import Layout
-from rushlight._runtime import barrier, recording
+from rushlight._runtime import barrier, observers, recording
 from rushlight._runtime.pending import local
 
 # Who else can see the memory: nobody; NumPy arrays, for as long as they live; anyone, for good.
@@ -49,9 +49,9 @@ class Storage:
             return reference.view(self.value, layout).view()
 
     def _make_exclusive(self) -> None:
-        barrier.realize(self.value)
+        barrier.realize(self.value, observers.SHARED)
         if self.sharing <= PRIVATE and not self._may_overwrite():
-            barrier.flush()  # Pending readers must not see what outsiders write.
+            barrier.flush(observers.SHARED)  # Pending readers must not see what outsiders write.
             if not self._may_overwrite():
                 self.value = reference.copy_of(self.value)
         if self.value.lease is not None:
@@ -84,7 +84,7 @@ class Storage:
         if not self.value.data.flags.writeable:
             raise RuntimeError("this tensor shares a read-only array; clone() it before writing")
         if type(source) is Storage:
-            barrier.realize(source.value)
+            barrier.realize(source.value, observers.SHARED)
         reference.write(call, self._inputs(source), self.value)
 
     def _may_overwrite(self) -> bool:

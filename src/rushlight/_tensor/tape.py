@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rushlight._core.layout import Layout
@@ -25,7 +25,7 @@ NodeHooks = dict[int, Callable[..., Grads | None]]
 # What to keep in place of a saved tensor, and how to get the tensor back from that.
 Packing = tuple[Callable[[Tensor], Any], Callable[[Any], Tensor]]
 
-_order = itertools.count()
+orders = itertools.count()
 
 
 class _Mode(threading.local):
@@ -44,9 +44,12 @@ class GradFn:
         self._name = name
         self.edges = edges
         self.outputs = outputs
-        self.order = next(_order)
+        self.order = next(orders)
 
     hooks: dict[int, Hooks] | None = None  # By output.
+    origin: Any = None  # The user's op that made this, if a trap was set then.
+    event = 0  # The same, as a profiler's event.
+    runs_user_code = False
     names: dict[int, Names | None] | None = None  # Of the outputs, for their gradients.
     retainers: dict[int, weakref.ref[Tensor]] | None = None
     around: tuple[NodeHooks, NodeHooks] | None = None  # Hooks for before ``apply``, and after.
@@ -56,6 +59,10 @@ class GradFn:
 
     def apply(self, grads: Grads) -> Grads:
         raise NotImplementedError
+
+    def saved_now(self) -> list[Tensor]:
+        """Return the tensors that ``apply`` will read, but for any that a hook has packed."""
+        return []
 
     def release(self) -> None:
         """Drop what was saved for ``apply``."""
@@ -145,6 +152,18 @@ def current_grad_fn(tensor: Tensor) -> GradFn | None:
         attach(tensor, StridedBackward(tensor, base))
         naming.set_names(tensor, tensor._names)
     return tensor._grad_fn
+
+
+def nodes_since(order: int, tensors: Iterable[Tensor]) -> set[GradFn]:
+    """Return the nodes of the tensors' histories that were made since ``order`` was drawn."""
+    stack = [x._grad_fn for each in tensors for x in (each, each._base) if x is not None]
+    found: set[GradFn] = set()
+    while stack:
+        node = stack.pop()
+        if node is not None and node.order > order and node.edges and node not in found:
+            found.add(node)
+            stack += [edge[0] for edge in node.edges if edge]
+    return found
 
 
 def _outdated(view: Tensor) -> RuntimeError:

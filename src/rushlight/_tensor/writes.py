@@ -9,7 +9,7 @@ from rushlight._core import devices
 from rushlight._core.graph import Call, Formula, Operand
 from rushlight._core.layout import Layout
 from rushlight._core.memo import Memo
-from rushlight._runtime import barrier
+from rushlight._runtime import barrier, observers
 from rushlight._tensor import formulas, strided_grads, tape
 from rushlight._tensor.tape import Edge, GradFn, Grads
 from rushlight._tensor.tensor import Number, Tensor, requires_grad
@@ -100,7 +100,7 @@ def store(target: Tensor, source: Tensor | Number) -> None:
         source = formulas.snapshot(source) if source._storage.sharing else source
         _write(target, source._layout, source._storage)
         if source._storage.sharing and layout.device is not devices.META:
-            barrier.realize(storage.value)
+            barrier.realize(storage.value, observers.SHARED)
     (target._counter or storage).version += 1
 
 
@@ -148,6 +148,7 @@ def _infer(target: Layout, source: Operand, whole: Layout) -> tuple[Call, bool, 
     call = Call(_COPY, (source,), (target.dtype,), {}, whole, whole, target)
     call.hollow = call.hollow or not target.numel
     call.lowered = call.lowered and not target.may_overlap  # A kernel would read its own writes.
+    call.falls_back = not call.lowered
     return call, call.covers, isinstance(source, Layout) and source.same_elements(target)
 
 

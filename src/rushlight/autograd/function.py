@@ -177,6 +177,8 @@ def _passed_through(output: object, args: Sequence[Any], ctx: FunctionCtx) -> bo
 
 
 class _FunctionBackward(GradFn):
+    runs_user_code = True
+
     def __init__(
         self, function: type[Function], ctx: FunctionCtx, edges: list[Edge | None], args: Any
     ) -> None:

@@ -10,8 +10,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from rushlight._core import interception
 from rushlight._ops.history import RemovableHandle, add_hook
-from rushlight._runtime import barrier
+from rushlight._runtime import barrier, observers
 from rushlight._tensor.tensor import Tensor
 
 __all__ = [
@@ -60,6 +61,10 @@ def _with_barriers(step: Callable[..., Any]) -> Callable[..., Any]:
     def outermost(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
         if self._inside_step:  # Reached through super().
             return step(self, *args, **kwargs)
+        name = f"Optimizer.step#{type(self).__name__}.step"
+        return interception.ranges.call(name, hooked, self, args, kwargs)
+
+    def hooked(self: Optimizer, args: Any, kwargs: Any) -> Any:
         barrier.settle_checks()  # A bad batch must raise before any state changes.
         try:
             self._inside_step = self._has_stepped = True
@@ -71,7 +76,7 @@ def _with_barriers(step: Callable[..., Any]) -> Callable[..., Any]:
                 hook(self, (self, *args), kwargs)
         finally:
             self._inside_step = False
-        barrier.flush()
+        barrier.flush(observers.STEP)
         return result
 
     setattr(outermost, "_has_barriers", True)  # noqa: B010

@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from rushlight._core.names import Clash, Names, checked
 from rushlight._tensor.naming import set_names

@@ -54,11 +54,13 @@ def split(kernel: Kernel, locate: Locate, first_scalar: int) -> tuple[LoopSpec, 
 
 
 def _step(instruction: Instruction, words: list[Int], locate: Locate, first_scalar: int) -> Step:
-    op, dtype, arguments, detail, node, access = instruction
+    op, dtype, arguments, detail, node, access, _ = instruction
     word = len(words)
     if op in ("scalar", "size"):
         words.append(first_scalar + detail if op == "scalar" else detail)
         detail = None
+    elif op == "watch":
+        words.append(first_scalar - 1)  # The flag's slot.
     elif op == "constant":
         detail = float(detail).hex() if dtype.is_floating_point else int(detail)  # -0.0 is not 0.0.
     elif node is not None:

@@ -253,6 +253,9 @@ class _Generator:
                 return self._spread_position(scope, step, self.word(step.word))
             case "load" | "gather":
                 return self._load(scope, at, *arguments)
+            case "watch":
+                self._watch(scope, step, arguments)
+                return arguments[0]
             case "product":
                 place = self.tile.at(kind.element, self.row_offset + scope.indices[-1])
                 return f.load(Type(kind.element, self.lanes), place, scope.mask)
@@ -262,6 +265,19 @@ class _Generator:
         if step.op == "bits_as":
             return arguments[0].bits_as(kind.element)
         return elements.apply(step.op, source, *arguments)
+
+    def _watch(self, scope: _Scope, step: Step, arguments: list[Value]) -> None:
+        kinds = (self.steps[each].dtype for each in step.arguments)
+        wide = [
+            elements.cast(x, kind, dtypes.widened(kind), self.target)
+            for x, kind in zip(arguments, kinds)
+        ]
+        in_lanes = any(each.type.lanes for each in wide)
+        with elements.when_less_finite(wide, step.detail, scope.mask if in_lanes else None):
+            self.f.store(
+                self.f.constant(I64, 1),
+                self.f.word(self.table, self.f.word(self.words, step.word), POINTER),
+            )
 
     def _position(self, scope: _Scope, step: Step, start: Value) -> Value:
         """Return the position of the first lane."""

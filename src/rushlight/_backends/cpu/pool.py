@@ -75,8 +75,11 @@ class _Pool:
 _pool: _Pool | None = None
 
 
-def run(program: bytes, table: bytes, parallel: bool, status: Any) -> None:
-    """Run a program to its end or to a failed check. Only one may run at a time."""
+def run(program: bytes, table: bytes, parallel: bool, status: Any, ticks: Any = None) -> None:
+    """Run a program to its end or to a failed check. Only one may run at a time.
+
+    An array given as ``ticks`` gets the cycle counter before the first step, and after each.
+    """
     global _pool
     if _pool is None or _pool.threads != get_num_threads():
         _stop_pool()
@@ -84,7 +87,8 @@ def run(program: bytes, table: bytes, parallel: bool, status: Any) -> None:
     pool = _pool
     if parallel:
         pool.start_workers()
-    pool.native.run(pool.address, program, table, pool.scratch[0][1], ctypes.addressof(status))
+    outcome = ctypes.addressof(status), ticks and ticks.buffer_info()[0]
+    pool.native.run(pool.address, program, table, pool.scratch[0][1], *outcome)
 
 
 @atexit.register

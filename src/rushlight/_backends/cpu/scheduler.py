@@ -109,13 +109,27 @@ def _share_step(
         _wait_a_moment(f, state, spins)
 
 
+def _cycles(f: Function) -> Value:
+    """Read the counter that runs at one rate on every core."""
+    return f.call("llvm.readcyclecounter" if host().is_x86 else "llvm.readsteadycounter", I64)
+
+
+def _read_counter() -> Function:
+    f = Function("counter", I64, [])
+    f.leave(_cycles(f))
+    return f
+
+
 def _run_program() -> Function:
     """Sets ``status`` itself, so that an interrupt after it returns cannot hide that it ran."""
-    f = Function("run", VOID, [POINTER] * 5)
-    state, program, table, scratch, status = f.parameters
+    f = Function("run", VOID, [POINTER] * 6)
+    state, program, table, scratch, status, ticks = f.parameters
     _atomic_store(f, state, _RUNNING, 1)
-    position = Variable(program)
+    position, tick = Variable(program), Variable(ticks)
     with f.repeat() as go_on_if:
+        with f.when(ticks.convert("ptrtoint", "i64").differs(0)):
+            f.store(_cycles(f), tick.get())
+            tick.set(tick.get().at("i64", 1))
         step = position.get()
         go_on_if(f.word(step, 0).differs(0))
         driver, pieces, words = f.word(step, 0, POINTER), f.word(step, 1), step.at("i64", 3)
@@ -187,12 +201,20 @@ def _check_driver() -> Function:
 
 class _Native:
     def __init__(self) -> None:
-        functions = _run_program(), _serve(), _stop(), _loop_driver(), _check_driver()
+        functions = (
+            _run_program(),
+            _serve(),
+            _stop(),
+            _read_counter(),
+            _loop_driver(),
+            _check_driver(),
+        )
         self.library = Library(ir.module(*functions), [each.name for each in functions])
-        run, serve, stop, self.loop_driver, self.check_driver = self.library.addresses
+        run, serve, stop, counter, self.loop_driver, self.check_driver = self.library.addresses
         pointer = ctypes.c_void_p
-        self.run = ctypes.CFUNCTYPE(None, *[pointer] * 5)(run)
+        self.run = ctypes.CFUNCTYPE(None, *[pointer] * 6)(run)
         self.serve = ctypes.CFUNCTYPE(None, pointer, ctypes.c_int64, pointer)(serve)
+        self.counter = ctypes.PYFUNCTYPE(ctypes.c_int64)(counter)  # It keeps the GIL.
         self.stop = ctypes.CFUNCTYPE(None, pointer)(stop)
 
 

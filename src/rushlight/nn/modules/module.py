@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, interception
 from rushlight._ops.table import functions
 from rushlight._runtime.recording import module_boundary
 from rushlight._tensor.tensor import Tensor
@@ -26,6 +26,8 @@ from rushlight.nn.modules._hooks import (
 from rushlight.nn.modules._registry import Registry
 from rushlight.nn.modules._state import _IncompatibleKeys
 from rushlight.nn.parameter import Buffer, Parameter, is_lazy
+
+_INTERCEPTORS = interception.modules.active
 
 __all__ = [
     "Module",
@@ -74,7 +76,9 @@ class Module(_hooks.Hookable):
     forward: Callable[..., Any] = _missing_forward
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
-        if (
+        if _INTERCEPTORS:
+            result = interception.modules.call(self, _hooks.call_with_hooks, self, args, kwargs)
+        elif (
             self._forward_hooks
             or self._forward_pre_hooks
             or self._backward_hooks

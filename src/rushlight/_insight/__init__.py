@@ -1,0 +1,1 @@
+"""What the profiler, ``explain`` and the trap for non-finite numbers are built on."""

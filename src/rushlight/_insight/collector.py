@@ -1,0 +1,288 @@
+"""Record what a program does, as cheaply as possible. ``timeline`` makes sense of it afterwards.
+
+Captures that overlap share one log, so that each op is recorded once.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import struct
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rushlight._core import errors, interception
+from rushlight._core.graph import Value
+from rushlight._insight import clock
+from rushlight._insight.blocks import AppendOnlyList
+from rushlight._insight.inputs import codec
+from rushlight._insight.soft import soft_assert
+from rushlight._names.use import tensors_in
+from rushlight._runtime import barrier, observers, pending
+from rushlight._runtime.observers import Report
+from rushlight._tensor import tape
+from rushlight._tensor.tape import GradFn, Grads
+
+# Kinds of event.
+OP, NODE, MODULE, RANGE, BARRIER = "op", "backward", "module", "range", "barrier"
+# End, start, id, parent, the forward op of a node; then label and site. The inputs follow.
+HEADER = struct.Struct("<qqqqqII")
+_END = struct.Struct("<q")
+_ids = itertools.count(1)  # Never reused, since values and nodes outlive a log.
+_now = time.time_ns
+
+
+class _Numbered(dict[Any, int]):
+    """Gives each key a number, from 0 in order of first use."""
+
+    def __init__(self) -> None:
+        self._numbers = itertools.count()
+
+    def __missing__(self, key: Any) -> int:
+        return self.setdefault(key, next(self._numbers))
+
+
+class Allocation(NamedTuple):
+    time: int
+    nbytes: int  # Negative when memory is freed.
+    event: int  # The op whose result it is, or 0.
+
+
+class ThreadLog:
+    """What one thread has done. Only that thread writes here."""
+
+    def __init__(self) -> None:
+        self.id, self.name = threading.get_native_id(), threading.current_thread().name
+        self.events = AppendOnlyList()
+        self.reports: list[tuple[int, Report]] = []  # With the id of the barrier's event.
+        self.queue = pending.local.queue
+        self.inside_op = False
+        self.paths: dict[int, str] = {}  # Of the modules under the outermost that is running.
+
+
+class _Local(threading.local):
+    def __init__(self, threads: list[ThreadLog]) -> None:
+        self.thread = ThreadLog()
+        threads.append(self.thread)
+
+
+class Log:
+    def __init__(self) -> None:
+        self.threads: list[ThreadLog] = []
+        self.labels = _Numbered()  # An op's entry, or (kind, name).
+        self.sites = _Numbered()  # The user's frames, innermost first: code, offset, code ...
+        self.allocations: list[Allocation] = []
+        self.first_pairs: list[clock.Pair] = []
+        self.shapes = self.stacks = self.memory = False
+        self.captures: list[Capture] = []
+        self._local = _Local(self.threads)
+        self._live: dict[int, weakref.ref[Any]] = {}  # By the id of an array that is counted.
+
+    def _site(self, frame: Any) -> int:
+        while frame.f_code.co_filename.startswith(errors.PACKAGE) and frame.f_back is not None:
+            frame = frame.f_back
+        key: tuple[Any, ...] = (frame.f_code, frame.f_lasti)
+        while self.stacks and (frame := frame.f_back) is not None:
+            if not frame.f_code.co_filename.startswith(errors.PACKAGE):
+                key += (frame.f_code, frame.f_lasti)
+        return self.sites[key]
+
+    def open(self, kind: str, name: str, forward: int = 0) -> tuple[ThreadLog, memoryview, int]:
+        """Start an event that is not an op's, and return what ``close`` needs."""
+        thread, site = self._local.thread, self._site(sys._getframe(1))
+        parent, own = thread.queue.origin, next(_ids)
+        header = HEADER.pack(0, _now(), own, parent, forward, self.labels[kind, name], site)
+        thread.queue.origin = own
+        return thread, thread.events.append(header), parent
+
+    def close(self, thread: ThreadLog, record: memoryview, parent: int) -> None:
+        _END.pack_into(record, 0, _now())
+        thread.queue.origin = parent
+
+    def on_op(self, op: Any, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """``open`` and ``close`` are spelled out here, because every op pays."""
+        thread = self._local.thread
+        if thread.inside_op:
+            return proceed(*args, **kwargs)
+        queue, own = thread.queue, next(_ids)
+        parent, site = queue.origin, self._site(sys._getframe(2))
+        inputs = codec.encode((*args, *kwargs.values()) if kwargs else args) if self.shapes else b""
+        first_node = next(tape.orders)
+        header = HEADER.pack(0, _now(), own, parent, 0, self.labels[op], site)
+        record = thread.events.append(header + inputs)
+        try:
+            thread.inside_op, queue.origin = True, own
+            result = proceed(*args, **kwargs)
+        finally:
+            thread.inside_op, queue.origin = False, parent
+            _END.pack_into(record, 0, _now())
+        if self.memory or next(tape.orders) > first_node + 1:
+            self._after_op(own, first_node, tensors_in([result]) or tensors_in(args[:1]))
+        return result
+
+    def _after_op(self, event: int, first_node: int, results: list[Any]) -> None:
+        for node in tape.nodes_since(first_node, results):
+            node.event = event
+        for each in results if self.memory else ():
+            self._count(each._storage.value, event)
+
+    def on_node(self, node: GradFn, proceed: Callable[[Grads], Grads], grads: Grads) -> Grads:
+        opened = self.open(NODE, node.name(), node.event)
+        try:
+            return proceed(grads)
+        finally:
+            self.close(*opened)
+
+    def on_module(self, module: Any, proceed: Callable[..., Any], /, *args: Any) -> Any:
+        thread = self._local.thread
+        outer = thread.paths
+        if id(module) not in outer:
+            named = module.named_modules(prefix=type(module).__name__)
+            thread.paths = {id(each): path for path, each in named} | outer
+        opened = self.open(MODULE, thread.paths.get(id(module), type(module).__name__))
+        try:
+            return proceed(*args)
+        finally:
+            self.close(*opened)
+            thread.paths = outer
+
+    def on_range(self, name: str, proceed: Callable[..., Any], /, *args: Any) -> Any:
+        opened = self.open(RANGE, name)
+        try:
+            return proceed(*args)
+        finally:
+            self.close(*opened)
+
+    def on_barrier(self, report: Report, stored: dict[int, Value]) -> None:
+        with guarded():
+            thread, own = self._local.thread, next(_ids)
+            label, site = self.labels[BARRIER, _entry_point()], self._site(sys._getframe(1))
+            times = report.end, report.start
+            thread.events.append(HEADER.pack(*times, own, thread.queue.origin, 0, label, site))
+            thread.reports.append((own, report))
+            if report.binding is not None and not self.first_pairs:
+                self.first_pairs = clock.measure_pairs()
+            for at, value in stored.items() if self.memory else ():
+                self._count(value, report.origins[at])
+
+    def _count(self, value: Value, event: int) -> None:
+        """Note a value's memory once, although several values may use it one after another."""
+        owner, nbytes = value.lease or value.data, value.layout.nbytes
+        if owner is None or (key := id(owner)) in self._live:
+            return
+        allocations, live = self.allocations, self._live
+
+        def freed(_: object) -> None:
+            allocations.append(Allocation(_now(), -nbytes, event))
+            live.pop(key, None)
+
+        live[key] = weakref.ref(owner, freed)
+        allocations.append(Allocation(_now(), nbytes, event))
+
+    def _hooks(self) -> list[tuple[interception.Chain, Callable[..., Any]]]:
+        return [
+            (interception.ops, self.on_op),
+            (interception.nodes, self.on_node),
+            (interception.modules, self.on_module),
+            (interception.ranges, self.on_range),
+        ]
+
+    def attach(self) -> None:
+        for chain, hook in self._hooks():
+            chain.add(hook)
+        observers.listeners.append(self.on_barrier)
+
+    def detach(self) -> None:
+        for chain, hook in self._hooks():
+            chain.remove(hook)
+        observers.listeners.remove(self.on_barrier)
+        self._live.clear()
+
+
+def _entry_point() -> str:
+    """Return the name of the library's function that the user's code is inside."""
+    frame: Any = sys._getframe(1)
+    while frame.f_back is not None and frame.f_back.f_code.co_filename.startswith(errors.PACKAGE):
+        frame = frame.f_back
+    return frame.f_code.co_name
+
+
+@contextlib.contextmanager
+def guarded() -> Iterator[None]:
+    """Turn a fault of the profiler's own into a soft assertion."""
+    try:
+        yield
+    except Exception as error:
+        soft_assert(False, repr(error))
+
+
+@dataclass(eq=False)
+class Capture:
+    """A stretch of a log. Times are nanoseconds of Unix time."""
+
+    shapes: bool = False
+    stacks: bool = False
+    memory: bool = False
+    log: Log = field(init=False)
+    start: int = field(init=False)
+    end: int = 0
+    last_pairs: list[clock.Pair] = field(default_factory=list)
+
+    def begin(self) -> Capture:
+        global current
+        with _lock:
+            if current is None:
+                current = Log()
+                current.attach()
+            self.log, self.start = current, _now()
+            self.log.captures.append(self)
+            self._update_options()
+        return self
+
+    def finish(self, flush: bool = True) -> None:
+        """With ``flush``, pending work runs first, so that its kernels are in the capture."""
+        global current
+        try:
+            if flush:
+                barrier.flush()
+        finally:
+            with _lock:
+                self.end = _now()
+                if self in self.log.captures:  # In a forked child it is not.
+                    self.log.captures.remove(self)
+                    self._update_options()
+                if not self.log.captures and current is self.log:
+                    self.log.detach()
+                    current = None
+            if self.log.first_pairs:
+                time.sleep(max(self.log.first_pairs[-1].wall + _LEAST_GAP - _now(), 0) / 1e9)
+                self.last_pairs = clock.measure_pairs()
+
+    def _update_options(self) -> None:
+        for name in ("shapes", "stacks", "memory"):
+            setattr(self.log, name, any(getattr(each, name) for each in self.log.captures))
+
+
+_LEAST_GAP = 2_000_000  # Between the two calibrations of the clock, in nanoseconds.
+_lock = threading.RLock()
+current: Log | None = None
+
+
+def _stop_in_child() -> None:
+    """Nobody would read a worker's events, and they would grow without end."""
+    global current, _lock
+    _lock = threading.RLock()
+    if current is not None:
+        current.detach()
+        current.captures.clear()
+        current = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_stop_in_child)

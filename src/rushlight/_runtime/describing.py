@@ -1,0 +1,93 @@
+"""Say what a plan's kernels are: which calls they came from, what they cost, and why they end."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from rushlight._compiler import inlining, symbols
+from rushlight._compiler.kernels import WRITES, Instruction, Kernel
+from rushlight._compiler.nodes import IMMEDIATES
+from rushlight._compiler.symbols import Int, hint, product
+from rushlight._runtime.recipes import Recipe
+
+_MEMORY = ("load", "gather", *WRITES)
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    step: int  # Its place among the plan's steps, and so in a report's ticks.
+    kind: str  # "pointwise", "reduction", "scan", "scatter", "product" or "convolution".
+    shares: dict[int, float]  # Of its time, by the position of each call that it does work for.
+    boundaries: tuple[tuple[int, str], ...]  # For each result that it stores: the call, and why.
+    flops: int
+    nbytes: int  # Read and written, counting each element once.
+
+
+def kernels_of(recipe: Recipe, integers: tuple[int, ...]) -> list[KernelInfo]:
+    """Describe a plan's kernels at the sizes of one of its runs."""
+    outlines, bind = _outlines(recipe)
+    sizes = bind(integers)
+    assert sizes is not None
+    return [KernelInfo(*each, *sizes[2 * at : 2 * at + 2]) for at, each in enumerate(outlines)]
+
+
+@functools.lru_cache(maxsize=64)
+def _outlines(recipe: Recipe) -> tuple[list[tuple[Any, ...]], symbols.Bind]:
+    """Compiling again, only when asked, spares every plan from keeping its graph."""
+    trace, _, _, schedule = recipe.compile()
+    kernels = [(at, each) for at, each in enumerate(schedule.steps) if isinstance(each, Kernel)]
+    outlines = [(at, _kind(x), _shares(x), _boundaries(x)) for at, x in kernels]
+    return outlines, trace.compile([n for _, x in kernels for n in (_flops(x), _nbytes(x))])
+
+
+def _kind(kernel: Kernel) -> str:
+    if kernel.matmul is not None:
+        return "convolution" if kernel.matmul.detail else "product"
+    special = next(kernel.instructions("reduce", "scan", "scatter"), None)
+    return "pointwise" if special is None else special.op.replace("reduce", "reduction")
+
+
+def _depth(kernel: Kernel) -> Int:
+    return kernel.matmul.operands[1].shape[-2] if kernel.matmul else 0
+
+
+def _is_arithmetic(instruction: Instruction) -> bool:
+    return instruction.op not in (*IMMEDIATES, *_MEMORY, "watch")
+
+
+def _shares(kernel: Kernel) -> dict[int, float]:
+    weights: Counter[int] = Counter()
+    for each in kernel.code:
+        if each.op == "product":
+            weights[each.call] += hint(_depth(kernel))
+        elif each.op in ("gather", *WRITES):
+            weights[each.call] += 1
+        elif _is_arithmetic(each):
+            weights[each.call] += inlining.cost_of(each.op)
+    return {call: weight / weights.total() for call, weight in sorted(weights.items()) if weight}
+
+
+def _boundaries(kernel: Kernel) -> tuple[tuple[int, str], ...]:
+    reasons = ((node.call, node.stored_because or inlining.PARTIAL) for node in kernel.written)
+    return tuple(dict.fromkeys(reasons))
+
+
+def _flops(kernel: Kernel) -> Int:
+    """Count one for each float op, however costly, at each point of the domain."""
+    floats = (x for x in kernel.code if _is_arithmetic(x) and x.dtype.is_floating_point)
+    each = sum(x.op not in ("product", "cast") for x in floats)
+    return product(kernel.shape) * (each + 2 * _depth(kernel))
+
+
+def _nbytes(kernel: Kernel) -> Int:
+    total: Int = 0
+    for each in kernel.instructions(*_MEMORY):
+        ignored = () if each.op in ("gather", "scatter") else each.access.ignored_dims(kernel.shape)
+        count = product(size for dim, size in enumerate(kernel.shape) if dim not in ignored)
+        total = total + count * each.dtype.itemsize
+    for view in kernel.matmul.operands if kernel.matmul else ():
+        total = total + symbols.smaller(product(view.shape) * view.dtype.itemsize, view.node.nbytes)
+    return total

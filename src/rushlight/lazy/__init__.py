@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from rushlight._runtime import barrier as _barrier
 from rushlight._runtime import pending as _pending
 from rushlight.lazy import metrics
 
-__all__ = ["current_mode", "mark_step", "metrics", "mode"]
+if TYPE_CHECKING:
+    from rushlight._insight.explaining import Explanation
+
+__all__ = ["current_mode", "explain", "mark_step", "metrics", "mode"]
 
 
 def mark_step() -> None:
@@ -35,3 +39,18 @@ def mode(name: str) -> Iterator[None]:
         yield
     finally:
         queue.mode = before
+
+
+@contextlib.contextmanager
+def explain() -> Iterator[Explanation]:
+    """Yield a report to print: what forced each barrier, why it compiled, and why its kernels end.
+
+    It covers every thread, and adds no barrier: work that is still pending at the end is left out.
+    """
+    from rushlight._insight import collector, explaining  # Brings in the compiler.
+
+    capture = collector.Capture().begin()
+    try:
+        yield explaining.Explanation(capture)
+    finally:
+        capture.finish(flush=False)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NamedTuple
 
 from rushlight._insight import clock
-from rushlight._insight.collector import HEADER, OP, Allocation, Capture, guarded
+from rushlight._insight.collector import HEADER, OP, Allocation, Capture, ThreadLog, guarded
 from rushlight._insight.inputs import codec
 from rushlight._runtime.observers import Report
 
@@ -50,6 +51,10 @@ class Barrier:
     report: Report
     kernels: list[KernelRun]
 
+    @property
+    def compiling(self) -> int:
+        return self.report.planned - self.report.start if self.report.compiled else 0
+
 
 def _frame(code: CodeType, offset: int) -> Frame:
     lines = (line for start, end, line in code.co_lines() if start <= offset < end)
@@ -74,10 +79,13 @@ class Timeline:
         return {at: tuple(map(_frame, key[:kept:2], key[1:kept:2])) for key, at in numbered}
 
     def events(self) -> Iterator[Event]:
-        """Yield each thread's events in the order that they began, but a barrier as it ended."""
+        """Yield events in the order that they began, but a barrier as it ended."""
+        return heapq.merge(*map(self._events_of, list(self._log.threads)))
+
+    def _events_of(self, thread: ThreadLog) -> Iterator[Event]:
         first, last, shapes = self.capture.start, self.capture.end, self.capture.shapes
         labels, stacks = self._labels, self._stacks
-        for thread in list(self._log.threads):
+        with guarded():
             for record in thread.events:
                 end, start, own, parent, forward, label, site = HEADER.unpack_from(record)
                 if first <= start <= last:
@@ -87,6 +95,23 @@ class Timeline:
                     yield Event(
                         own, kind, name, thread.id, start, end, parent, forward, stack, inputs
                     )
+
+    def own_times(self) -> Iterator[tuple[Event, int]]:
+        """Yield each event after its children, with the time for which it was innermost."""
+        for thread in list(self._log.threads):
+            stack: list[list[Any]] = []  # The open events, each with its own time so far.
+            for event in self._events_of(thread):
+                while stack and stack[-1][0].end <= event.start:
+                    yield tuple(stack.pop())
+                # A range that was closed out of turn covers only the start of its last child.
+                start = event.start
+                for outer in reversed(stack):
+                    end = max(start, min(event.end, outer[0].end))
+                    outer[1] -= end - start
+                    if (start := end) == event.end:
+                        break
+                stack.append([event, event.end - event.start])
+            yield from map(tuple, reversed(stack))  # type: ignore[misc]
 
     @functools.cached_property
     def barriers(self) -> dict[int, Barrier]:

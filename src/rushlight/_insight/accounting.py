@@ -1,0 +1,258 @@
+"""Charge a timeline's time to the ops, lines, modules and kernels that caused it.
+
+Each nanosecond is charged once. A kernel's time goes to the calls that it does work for, by their
+shares. A barrier's time in the compiler is split evenly among its kernels, and then in the same
+way. What remains of a barrier, such as finding a plan and buffers, is charged to ``BARRIER_OP`` at
+the line that forced it. An op that recorded nothing did its work at once, so its time is running.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from typing import NamedTuple, TypeVar
+
+from rushlight._core.layout import Layout
+from rushlight._insight.collector import BARRIER, MODULE, NODE, OP
+from rushlight._insight.timeline import Barrier, Event, Frame, KernelRun, Timeline
+
+K = TypeVar("K")
+
+BARRIER_OP = "(barrier)"
+_MOST_NAMES = 4  # Of ops, in the name of a kernel.
+
+
+class Place(NamedTuple):
+    """Where work came from. Backward work has the op, module and line that it differentiates."""
+
+    op: str  # For work outside any op, as in an optimizer: the name of its range, module or node.
+    module: str  # The innermost module's path, or "".
+    line: Frame | None
+    backward: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.op}.backward" if self.backward else self.op
+
+
+UNKNOWN = Place("(unprofiled)", "", None)  # For work that was recorded before the capture began.
+
+
+class Share(NamedTuple):
+    event: int  # The event that recorded the calls. It may be outside the capture, or 0.
+    place: Place
+    fraction: float
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One run of a kernel."""
+
+    name: str  # Such as "linear+gelu".
+    barrier: int  # The id of its barrier's event.
+    run: KernelRun  # Its start, end and ``info``.
+    shares: list[Share]  # In program order. The fractions add up to 1.
+
+
+@dataclass(slots=True)
+class Totals:
+    """Times are in nanoseconds."""
+
+    recording: float = 0
+    compiling: float = 0
+    running: float = 0
+    other: float = 0  # Python between the ops of a module or range. It is no part of ``time``.
+    calls: int = 0  # Of ops and backward steps; by kernel, its runs.
+    flops: float = 0  # In kernels only, as is ``nbytes``.
+    nbytes: float = 0
+    unused: int = 0  # Recorded calls that never ran, because nothing used their results.
+
+    @property
+    def time(self) -> float:
+        return self.recording + self.compiling + self.running
+
+    def add(self, more: Totals) -> None:
+        for each in fields(self):
+            setattr(self, each.name, getattr(self, each.name) + getattr(more, each.name))
+
+
+class Accounts:
+    """Each part is worked out on first use. No object is kept for each event."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
+
+    def place_of(self, event: int) -> Place:
+        return self._places.get(event, UNKNOWN)
+
+    def place_of_call(self, barrier: Barrier, call: int) -> Place:
+        """Return where the call at a position in a barrier's report came from."""
+        return self.place_of(barrier.report.origins[call])
+
+    @functools.cached_property
+    def _places(self) -> dict[int, Place]:
+        places: dict[int, Place] = {}
+        interned: dict[Place, Place] = {}
+        # For each event inside a backward step: the line that started the pass.
+        passes: dict[int, Frame] = {}
+        for event in self.timeline.events():
+            place = _place(event, places, passes)
+            places[event.id] = interned.setdefault(place, place)
+        return places
+
+    @functools.cached_property
+    def kernels(self) -> list[Kernel]:
+        """Every run of a kernel, in order of time."""
+        return [each for found in self._kernels.values() for each in found]
+
+    def kernels_of(self, barrier: Barrier) -> list[Kernel]:
+        return self._kernels[barrier.event]
+
+    @functools.cached_property
+    def _kernels(self) -> dict[int, list[Kernel]]:
+        barriers = self.timeline.barriers.items()
+        return {own: [self._kernel(each, run) for run in each.kernels] for own, each in barriers}
+
+    def _kernel(self, barrier: Barrier, run: KernelRun) -> Kernel:
+        shares = self._shares(barrier, run.info.shares.items())
+        return Kernel(_kernel_name(shares), barrier.event, run, shares)
+
+    def _shares(self, barrier: Barrier, parts: Iterable[tuple[int, float]]) -> list[Share]:
+        fractions: defaultdict[int, float] = defaultdict(float)
+        for call, fraction in parts:
+            fractions[barrier.report.origins[call]] += fraction
+        return [Share(event, self.place_of(event), part) for event, part in fractions.items()]
+
+    def running(self, barrier: Barrier) -> list[tuple[Share, int]]:
+        """Return each share of a barrier's work, with the time that it is a fraction of."""
+        report = barrier.report
+        if report.binding is None:  # NumPy ran the calls, and they were not timed one by one.
+            even = [(at, 1 / len(report.calls)) for at in range(len(report.calls))]
+            return [(each, report.end - report.start) for each in self._shares(barrier, even)]
+        kernels = self.kernels_of(barrier)
+        return [(each, x.run.end - x.run.start) for x in kernels for each in x.shares]
+
+    @functools.cached_property
+    def by_place(self) -> dict[Place, Totals]:
+        totals: defaultdict[Place, Totals] = defaultdict(Totals)
+        self._charge_events(totals)
+        for barrier in self.timeline.barriers.values():
+            self._charge_barrier(barrier, totals)
+        return dict(totals)
+
+    @functools.cached_property
+    def recorders(self) -> set[int]:
+        """The events that recorded a call which some barrier of the capture took."""
+        return {x for each in self.timeline.barriers.values() for x in each.report.origins}
+
+    def _charge_events(self, totals: defaultdict[Place, Totals]) -> None:
+        for event, spent in self.timeline.own_times():
+            place = self._places[event.id]
+            account = totals[place]
+            account.calls += event.kind == NODE or (event.kind == OP and not place.backward)
+            if event.kind in (BARRIER, NODE) or event.id in self.recorders:
+                account.recording += spent
+            elif event.kind == OP:
+                account.running += spent
+            else:
+                account.other += spent
+
+    def _charge_barrier(self, barrier: Barrier, totals: defaultdict[Place, Totals]) -> None:
+        own, kernels = totals[self.place_of(barrier.event)], self.kernels_of(barrier)
+        for share, spent in self.running(barrier):
+            totals[share.place].running += spent * share.fraction
+            own.recording -= spent * share.fraction
+        own.recording = max(own.recording - barrier.compiling, 0)
+        own.compiling += 0 if kernels else barrier.compiling
+        for kernel in kernels:
+            for _, place, fraction in kernel.shares:
+                totals[place].compiling += barrier.compiling / len(kernels) * fraction
+                totals[place].flops += kernel.run.info.flops * fraction
+                totals[place].nbytes += kernel.run.info.nbytes * fraction
+        for call in unused_calls(barrier):
+            totals[self.place_of_call(barrier, call)].unused += 1
+
+    def by(self, key: Callable[[Place], K]) -> dict[K, Totals]:
+        """Return totals for any grouping of places, the costliest first."""
+        found: defaultdict[K, Totals] = defaultdict(Totals)
+        for place, totals in self.by_place.items():
+            found[key(place)].add(totals)
+        return _costliest_first(found)
+
+    def by_op(self) -> dict[str, Totals]:
+        return self.by(lambda place: place.label)
+
+    def by_line(self) -> dict[Frame | None, Totals]:
+        return self.by(lambda place: place.line)
+
+    def by_module(self) -> dict[str, Totals]:
+        """A module's totals leave out its children's."""
+        return self.by(lambda place: place.module)
+
+    def by_kernel(self) -> dict[str, Totals]:
+        found: defaultdict[str, Totals] = defaultdict(Totals)
+        for barrier in self.timeline.barriers.values():
+            for kernel in self.kernels_of(barrier):
+                totals, run = found[kernel.name], kernel.run
+                totals.compiling += barrier.compiling / len(barrier.kernels)
+                totals.running += run.end - run.start
+                totals.calls += 1
+                totals.flops += run.info.flops
+                totals.nbytes += run.info.nbytes
+        return _costliest_first(found)
+
+    def total(self) -> Totals:
+        return self.by(lambda _: None).get(None, Totals())
+
+
+def _costliest_first(totals: dict[K, Totals]) -> dict[K, Totals]:
+    return dict(sorted(totals.items(), key=lambda pair: -pair[1].time))
+
+
+def _place(event: Event, places: dict[int, Place], passes: dict[int, Frame]) -> Place:
+    outer, line = places.get(event.parent, UNKNOWN), event.stack[0]
+    if event.kind == NODE:
+        passes[event.id] = line
+        if (forward := places.get(event.forward)) is None:
+            return Place(event.name, outer.module, line, True)
+        return forward._replace(backward=True)
+    if (started_at := passes.get(event.parent)) is not None:
+        passes[event.id] = started_at
+        # On any other line it is the user's own code, such as a hook or a checkpointed block.
+        if line == started_at and event.kind != MODULE:
+            return outer._replace(op=BARRIER_OP, backward=False) if event.kind == BARRIER else outer
+    if event.kind == BARRIER:
+        return Place(BARRIER_OP, outer.module, line)
+    module = event.name if event.kind == MODULE else outer.module
+    return Place(event.name, module, line, outer.backward)
+
+
+def _kernel_name(shares: list[Share]) -> str:
+    """Name the ops in program order, or if there are many, those with most of the time."""
+    weights: Counter[str] = Counter()
+    for _, place, fraction in shares:
+        weights[place.label] += fraction  # type: ignore[assignment]
+    heaviest = dict(weights.most_common(_MOST_NAMES))
+    names = [name for name in weights if name in heaviest]
+    if len(weights) > len(names):
+        names.append(f"{len(weights) - len(names)} more")
+    return "+".join(names)
+
+
+def unused_calls(barrier: Barrier) -> list[int]:
+    """Return the positions of the calls that no stored result and no check depends on."""
+    if barrier.report.binding is None:
+        return []
+    recording = barrier.report.binding.plan.recipe.recording
+    needed = {*recording.kept, *(call for run in barrier.kernels for call in run.info.shares)}
+    sources = reversed(recording.wiring)
+    for at, call in reversed(list(enumerate(recording.calls))):
+        read = [next(sources)] if call.target is not None else []
+        if call.covers:
+            read.clear()  # Nothing of the old value is left.
+        read += [next(sources) for each in call.operands if isinstance(each, Layout)]
+        if at in needed:
+            needed.update(read)
+    return [at for at in range(len(recording.calls)) if at not in needed]

@@ -1,0 +1,112 @@
+"""The ``rushlight`` command."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Sequence
+
+from rushlight import compat
+from rushlight._cli import launching, watching
+from rushlight._cli.launching import Refusal
+from rushlight._version import VERSION
+
+_USAGE = """\
+usage: rushlight run [OPTIONS] PROGRAM [ARGS...]    run a Python file with `torch` meaning rushlight
+       rushlight run [OPTIONS] -m MODULE [ARGS...]  run a module in the same way
+       rushlight profile [-o FILE] [OPTIONS] ...    run either, and show where the time went
+       rushlight info                               print versions, threads and cache folder
+       rushlight --version
+
+options: --trap-nonfinite  raise FloatingPointError at the first op that makes a NaN or infinity
+         --explain         at the end, say why each barrier, compile and kernel boundary happened
+         -o FILE           where profile writes its report (rushlight-profile.html)"""
+_DEFAULT_REPORT = "rushlight-profile.html"
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    try:
+        _obey(list(sys.argv[1:] if argv is None else argv))
+    except Refusal as refusal:
+        print(f"rushlight: {refusal}", file=sys.stderr)
+        sys.exit(2)
+    except SystemExit:
+        raise
+    except BaseException as error:
+        # The interpreter reports it, and so picks the exit status: Ctrl-C ends by SIGINT.
+        launching.hide_launcher_frames(error)
+        raise
+
+
+def _obey(words: list[str]) -> None:
+    # Not argparse: whatever follows the program's name is the program's, even "--" or "-h".
+    match words:
+        case ["-h" | "--help"] | ["run" | "profile" | "info", "-h" | "--help"]:
+            print(_USAGE)
+        case ["--version"]:
+            print(f"rushlight {VERSION}")
+        case ["info"]:
+            _print_info()
+        case ["run" | "profile" as command, *arguments]:
+            _run(command, arguments)
+        case []:
+            raise _misuse("a command is needed")
+        case unknown:
+            raise _misuse(f"unknown command {' '.join(unknown)!r}")
+
+
+def _misuse(cause: str) -> Refusal:
+    return Refusal(f"{cause}\n{_USAGE}")
+
+
+def _print_info() -> None:
+    import platform
+    from importlib.metadata import version
+
+    from rushlight._backends import cpu
+
+    facts = {"rushlight": VERSION, "Python": platform.python_version()}
+    facts |= {"NumPy": version("numpy"), "llvmlite": version("llvmlite")} | cpu.describe()
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        print(f"{name:{width}}  {value}")
+
+
+def _run(command: str, arguments: list[str]) -> None:
+    flags, output = set(), _DEFAULT_REPORT
+    while True:
+        match arguments:
+            case ["--trap-nonfinite" | "--explain" as flag, *arguments]:
+                flags.add(flag)
+            case ["-o"] if command == "profile":
+                raise _misuse("-o needs the name of a file")
+            case ["-o", name, *rest] if command == "profile":
+                output, arguments = name, rest
+            case _:
+                break
+    start = _starter(command, arguments)
+    compat.install()
+    with contextlib.ExitStack() as stack:
+        if command == "profile":
+            stack.enter_context(watching.profiled(output, arguments))
+        if "--explain" in flags:
+            stack.enter_context(watching.explained())
+        if "--trap-nonfinite" in flags:
+            stack.enter_context(watching.trapped())
+        start()
+
+
+def _starter(command: str, arguments: list[str]) -> Callable[[], None]:
+    match arguments:
+        case [] | ["-m"] | ["--"]:
+            raise _misuse(f"{command} needs a program, or -m and a module")
+        case ["-m", name, *rest]:
+            return functools.partial(launching.run_module, name, rest)
+        case ["--", path, *rest]:
+            return functools.partial(launching.run_path, path, rest)
+        case [option, *rest] if option.startswith("-m"):
+            return functools.partial(launching.run_module, option[2:], rest)
+        case [option, *_] if option.startswith("-"):
+            raise _misuse(f"{command} has no option {option!r}")
+    return functools.partial(launching.run_path, arguments[0], arguments[1:])

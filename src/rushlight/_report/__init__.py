@@ -1,0 +1,1 @@
+"""What ``rushlight profile`` shows: a table for the terminal, and one self-contained page."""

@@ -18,5 +18,10 @@ def counted():
     counts.update({name: metrics.counter_value(name) for name in metrics.counter_names()})
 
 
+def runtime_counters():
+    """Return the counters that more than recording an op has bumped."""
+    return [name for name in rl.lazy.metrics.counter_names() if not name.startswith("lazy::")]
+
+
 def fallbacks(counts):
     return [name for name in counts if name.startswith("aten::")]

@@ -234,7 +234,7 @@ def test_only_rare_functions_fall_back_or_need_scipy(monkeypatch):
     x = rl.full((3,), 0.5)
     with counted() as counts:
         rl.special.bessel_j0(x)
-    assert fallbacks(counts) == ["aten::bessel_j0"]
+    assert fallbacks(counts) == ["aten::special_bessel_j0"]
     monkeypatch.setitem(sys.modules, "scipy.special", None)
     with pytest.raises(ImportError, match=r"rushlight\[scipy\]"):
         rl.special.bessel_j0(x)

@@ -3,6 +3,7 @@ import pickle
 
 import pytest
 import torch
+from counting import runtime_counters
 from distribution_cases import CASES, Parameters, with_gradients
 from oracle import agree, both_refuse
 from scipy import stats
@@ -181,8 +182,8 @@ def test_with_validation_off_nothing_is_read(compiled, monkeypatch):
     D.Distribution.set_default_validate_args(False)
     policy = D.Normal(rl.ones(5) * 2, rl.ones(5).exp())
     score = policy.log_prob(policy.sample()) + policy.entropy()
-    assert not rl.lazy.metrics.counter_names()
-    assert score.isfinite().all() and rl.lazy.metrics.counter_names()
+    assert not runtime_counters()
+    assert score.isfinite().all() and runtime_counters()
     with pytest.raises(ValueError, match="scale"):
         D.Normal(0, -1, validate_args=True)
 

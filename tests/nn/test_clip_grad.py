@@ -1,6 +1,7 @@
 import math
 
 import pytest
+from counting import runtime_counters
 from nn_parity import agree, both_refuse, normal
 
 import rushlight as rl
@@ -46,4 +47,4 @@ def test_a_nonfinite_norm_can_raise():
 def test_clipping_does_not_wait_for_the_gradients():
     parameters = with_grads(rl)
     rl.nn.utils.clip_grad_norm_(parameters, 0.5)
-    assert rl.lazy.metrics.counter_names() == []
+    assert runtime_counters() == []

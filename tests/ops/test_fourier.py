@@ -43,7 +43,7 @@ def test_a_long_signal_comes_back_from_its_spectrogram():
     spectra = rl.stft(signal, 400, 160, window=window, return_complex=True)
     restored = rl.istft(spectra, 400, 160, window=window, length=16000)
     rl.testing.assert_close(restored, signal)
-    assert rl.lazy.metrics.counter_value("aten::fft_r2c") == 1
+    assert rl.lazy.metrics.counter_value("aten::stft") == 1
 
 
 @pytest.mark.usefixtures("every_mode")

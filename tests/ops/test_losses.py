@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from counting import runtime_counters
 from nn_parity import agree, functional_agrees, functional_refuses, labels, normal
 
 import rushlight as rl
@@ -82,7 +83,7 @@ def test_recording_a_loss_runs_nothing():
         F.binary_cross_entropy(x, x),
         F.kl_div(x, x, reduction="sum"),
     ]
-    assert rl.lazy.metrics.counter_names() == []
+    assert runtime_counters() == []
     assert all(loss.isfinite() for loss in losses)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from counting import counted, fallbacks
+from counting import counted, fallbacks, runtime_counters
 
 import rushlight as rl
 
@@ -79,7 +79,7 @@ def test_small_work_never_waits_for_the_compiler():
         x = rl.arange(12.0).view(3, 4)
         x[0] += 1
         assert (x @ x.t()).sum().item() == 1270
-    assert not counts
+    assert not runtime_counters()
 
 
 @pytest.mark.usefixtures("compiled")
@@ -95,7 +95,7 @@ def test_a_long_loop_with_no_reads_is_cut_alike_each_time():
 def test_stacking_many_small_samples_needs_no_plan():
     with rl.lazy.mode("auto"), counted() as counts:
         batch = rl.stack([rl.full((100,), float(at)) for at in range(500)])
-    assert not counts
+    assert not runtime_counters()
     assert batch[:, 7].tolist() == list(range(500))
 
 

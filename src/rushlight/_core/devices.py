@@ -93,7 +93,7 @@ def parse(value: str | int | device | None, default: device | None = None) -> de
         if (value := _defaults.stack[-1]) is None:
             return CPU
     named = value if isinstance(value, device) else device(value)
-    if named.type == "cpu":
+    if named.type in ("cpu", "lazy"):  # Every tensor is lazy.
         return CPU
     if named.type == "meta":
         return META

@@ -15,7 +15,7 @@ from rushlight._core.shapes import Shape, integers, wrap_dim
 from rushlight._names import rules, shape_rules
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTION, METHOD, WIDEST, method, op
-from rushlight._runtime import barrier, recording
+from rushlight._runtime import barrier, observers, recording
 from rushlight._tensor import naming, tape, writes
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.storage import MAPPED
@@ -38,7 +38,7 @@ def _copy(input: Tensor, dtype: dtypes.dtype, order: formats.memory_format) -> T
     layout, storage = input._layout, input._storage
     if storage.sharing and not storage.is_shared() and storage.sharing == MAPPED:
         copy = _to_copy(input, dtype=dtype, order=order)
-        barrier.realize(copy._storage.value)
+        barrier.realize(copy._storage.value, observers.SHARED)
         return copy
     keeps_order = order is preserve_format or (order is contiguous_format and layout.contiguous)
     whole = layout.nbytes == storage.value.layout.nbytes and layout.numel and layout.dense

@@ -193,6 +193,7 @@ def _out_form(entry: Op, out: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     is_factory = "options" in entry.body.__annotations__  # These take dtype among their options.
     if ("dtype" in entry.defaults or is_factory) and kwargs.get("dtype") is None:
         kwargs["dtype"] = targets[0].dtype
+    entry.calls -= 1  # The next line counts this call again.
     result = entry.function(*args, **kwargs)
     results = result if isinstance(result, tuple) else (result,)
     if len(results) != len(targets):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Why a barrier happened.
 READ = "pending data was read"
-FALLBACK = "an op with no compiled form needed pending data"
+FALLBACK = "an op that runs on NumPy needed pending data"
 SHARED = "memory that others can see was involved"
 CHECK = "a pending check had to pass before state changed"
 STEP = "an optimizer's step ended"

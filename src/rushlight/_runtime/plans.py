@@ -122,7 +122,7 @@ class _Variants:
         counts["UncachedCompile"] += 1
         if report is not None:
             report.compiled = True
-            report.earlier = [plan.recipe for each in _variants.values() for plan in each.plans]
+            report.earlier = recipes()
         # Integers share a symbol only if they have been equal every time, so a coincidence, such
         # as a length that happens to be the number of heads, costs one variant at most.
         first: dict[tuple[int, int], int] = {}
@@ -137,6 +137,16 @@ class _Variants:
 
 
 _variants, _bindings, _forms = _Recent(), _Recent(), _Recent()
+
+
+def recipes() -> list[Recipe]:
+    """Return what each cached plan was compiled from, the longest unused first."""
+    return [plan.recipe for each in _variants.values() for plan in each.plans]
+
+
+def forget() -> None:
+    _variants.clear()
+    _bindings.clear()
 
 
 def _describe(call: Call) -> object:

@@ -1,24 +1,87 @@
-"""Control over when and how recorded work runs."""
+"""Control over when and how recorded work runs. It is PyTorch's ``torch._lazy`` too."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import copy
+import importlib
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from rushlight._runtime import barrier as _barrier
+from rushlight._runtime import observers as _observers
 from rushlight._runtime import pending as _pending
+from rushlight._tensor.tensor import Tensor as _Tensor
 from rushlight.lazy import metrics
+from rushlight.lazy.closure import add_step_closure, run_step_closures
 
 if TYPE_CHECKING:
     from rushlight._insight.explaining import Explanation
 
-__all__ = ["current_mode", "explain", "mark_step", "metrics", "mode"]
+__all__ = [
+    "add_step_closure",
+    "current_mode",
+    "explain",
+    "get_tensor_id",
+    "mark_step",
+    "metrics",
+    "mode",
+    "run_step_closures",
+    "save",
+    "sync_multi",
+    "to_cpu",
+    "wait_device_ops",
+]
 
 
-def mark_step() -> None:
-    """Run all of the calling thread's pending work."""
+def __getattr__(name: str) -> Any:
+    if name in ("config", "debug", "ir_cache", "ts_backend"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def mark_step(device: str = "", wait: bool = False) -> None:
+    """Run all of the calling thread's pending work, and then the step closures. It always waits."""
     _barrier.flush()
+    run_step_closures()
+
+
+def wait_device_ops(devices: Iterable[str] | None = None) -> None:
+    """Wait for any plan that another thread is running. Pending work stays pending."""
+    with _barrier.lock:
+        pass
+
+
+def sync_multi(tensors: Iterable[_Tensor], devices: Iterable[str] | None = None) -> None:
+    """Compute the tensors, with a barrier if any is pending. Step closures do not run."""
+    for each in tensors:
+        if not isinstance(each, _Tensor):
+            raise TypeError(f"sync_multi: expected tensors, not {type(each).__name__}")
+        _barrier.realize(each._storage.value, _observers.ASKED)
+
+
+def get_tensor_id(tensor: _Tensor) -> int:
+    """Return a number that no other living tensor has."""
+    return id(tensor)
+
+
+def to_cpu(tensors: Any, devices: Iterable[str] | None = None) -> Any:
+    """Return computed copies of tensors, which may be nested in lists, tuples and dicts."""
+    if isinstance(tensors, _Tensor):
+        sync_multi([tensors])
+        return tensors.clone()
+    if isinstance(tensors, dict):
+        copied = copy.copy(tensors)  # A state dict has attributes to keep.
+        copied.update((key, to_cpu(each)) for key, each in tensors.items())
+        return copied
+    if isinstance(tensors, (list, tuple)):
+        return getattr(tensors, "_make", type(tensors))([to_cpu(each) for each in tensors])
+    return tensors
+
+
+def save(tensors: Any, *args: Any, **kwargs: Any) -> None:
+    """The same as ``rushlight.save``, which computes whatever is pending."""
+    importlib.import_module("rushlight").save(tensors, *args, **kwargs)
 
 
 def current_mode() -> str:

@@ -26,7 +26,7 @@ from rushlight._ops.factories import arange, tensor
 from rushlight._ops.gathering import put_at, take_at
 from rushlight._ops.losses.reducing import reduced
 from rushlight._ops.table import FLOAT32, op
-from rushlight._runtime import barrier
+from rushlight._runtime import barrier, observers
 from rushlight._tensor import tape
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
@@ -84,11 +84,11 @@ def _walk(log_probs: Tensor, lattice: _Lattice, *, backwards: bool) -> Tensor:
     paths = emitted.new_full(classes.shape, -math.inf)
     paths[:, 0] = 0  # One step from here reaches just the first two states.
     for start in range(0, lattice.steps, _BLOCK):
-        barrier.flush()
+        barrier.flush(observers.BUDGET)
         block = [paths := _ctc_step(paths, each, skips) for each in emitted[start : start + _BLOCK]]
         history[start : start + _BLOCK] = stack(block)
         del block  # So that the steps are not kept twice.
-    barrier.flush()
+    barrier.flush(observers.BUDGET)
     return history if not backwards else lattice.pick(history, times, states)
 
 

@@ -21,6 +21,8 @@ from rushlight._insight.timeline import Barrier, Event, Frame, KernelRun, Timeli
 K = TypeVar("K")
 
 BARRIER_OP = "(barrier)"
+# What a backward pass does to a step's results, to fit and sum them. It counts as the step's work.
+_BETWEEN_STEPS = ("sum_to_size", "to", "add")
 _MOST_NAMES = 4  # Of ops, in the name of a kernel.
 
 
@@ -85,35 +87,24 @@ class Accounts:
         self.timeline = timeline
 
     def place_of(self, event: int) -> Place:
-        return self._places.get(event, UNKNOWN)
+        first, contexts = self._contexts
+        return contexts[event - first].place if 0 <= event - first < len(contexts) else UNKNOWN
 
     def place_of_call(self, barrier: Barrier, call: int) -> Place:
         """Return where the call at a position in a barrier's report came from."""
         return self.place_of(barrier.report.origins[call])
 
     @functools.cached_property
-    def _places(self) -> dict[int, Place]:
-        places: dict[int, Place] = {}
-        interned: dict[Place, Place] = {}
-        # For each event inside a backward step: the line that started the pass.
-        passes: dict[int, Frame] = {}
-        for event in self.timeline.events():
-            place = _place(event, places, passes)
-            places[event.id] = interned.setdefault(place, place)
-        return places
+    def _contexts(self) -> tuple[int, list[_Context]]:
+        return _contexts_of(self.timeline.events())
 
     @functools.cached_property
     def kernels(self) -> list[Kernel]:
         """Every run of a kernel, in order of time."""
-        return [each for found in self._kernels.values() for each in found]
+        return [x for barrier in self.timeline.barriers.values() for x in self.kernels_of(barrier)]
 
     def kernels_of(self, barrier: Barrier) -> list[Kernel]:
-        return self._kernels[barrier.event]
-
-    @functools.cached_property
-    def _kernels(self) -> dict[int, list[Kernel]]:
-        barriers = self.timeline.barriers.items()
-        return {own: [self._kernel(each, run) for run in each.kernels] for own, each in barriers}
+        return [self._kernel(barrier, run) for run in barrier.kernels]
 
     def _kernel(self, barrier: Barrier, run: KernelRun) -> Kernel:
         shares = self._shares(barrier, run.info.shares.items())
@@ -125,14 +116,14 @@ class Accounts:
             fractions[barrier.report.origins[call]] += fraction
         return [Share(event, self.place_of(event), part) for event, part in fractions.items()]
 
-    def running(self, barrier: Barrier) -> list[tuple[Share, int]]:
-        """Return each share of a barrier's work, with the time that it is a fraction of."""
+    def running(self, barrier: Barrier) -> list[tuple[str, int, list[Share]]]:
+        """Return the name, time and shares of each piece of a barrier's work."""
         report = barrier.report
         if report.binding is None:  # NumPy ran the calls, and they were not timed one by one.
             even = [(at, 1 / len(report.calls)) for at in range(len(report.calls))]
-            return [(each, report.end - report.start) for each in self._shares(barrier, even)]
-        kernels = self.kernels_of(barrier)
-        return [(each, x.run.end - x.run.start) for x in kernels for each in x.shares]
+            spent = report.end - report.start - barrier.compiling
+            return [("(NumPy)", spent, self._shares(barrier, even))]
+        return [(x.name, x.run.end - x.run.start, x.shares) for x in self.kernels_of(barrier)]
 
     @functools.cached_property
     def by_place(self) -> dict[Place, Totals]:
@@ -149,7 +140,7 @@ class Accounts:
 
     def _charge_events(self, totals: defaultdict[Place, Totals]) -> None:
         for event, spent in self.timeline.own_times():
-            place = self._places[event.id]
+            place = self.place_of(event.id)
             account = totals[place]
             account.calls += event.kind == NODE or (event.kind == OP and not place.backward)
             if event.kind in (BARRIER, NODE) or event.id in self.recorders:
@@ -161,9 +152,10 @@ class Accounts:
 
     def _charge_barrier(self, barrier: Barrier, totals: defaultdict[Place, Totals]) -> None:
         own, kernels = totals[self.place_of(barrier.event)], self.kernels_of(barrier)
-        for share, spent in self.running(barrier):
-            totals[share.place].running += spent * share.fraction
-            own.recording -= spent * share.fraction
+        for _, spent, shares in self.running(barrier):
+            for _, place, fraction in shares:
+                totals[place].running += spent * fraction
+                own.recording -= spent * fraction
         own.recording = max(own.recording - barrier.compiling, 0)
         own.compiling += 0 if kernels else barrier.compiling
         for kernel in kernels:
@@ -211,22 +203,52 @@ def _costliest_first(totals: dict[K, Totals]) -> dict[K, Totals]:
     return dict(sorted(totals.items(), key=lambda pair: -pair[1].time))
 
 
-def _place(event: Event, places: dict[int, Place], passes: dict[int, Frame]) -> Place:
-    outer, line = places.get(event.parent, UNKNOWN), event.stack[0]
+class _Context(NamedTuple):
+    place: Place
+    pass_line: Frame | None = None  # Inside a backward step: the line that started the pass.
+
+
+_OUTSIDE = _Context(UNKNOWN)
+
+
+def _contexts_of(events: Iterable[Event]) -> tuple[int, list[_Context]]:
+    """Return the first event's id, and a context for each id from there. Like events share one."""
+    first = 0
+    found: list[_Context] = []
+    known: dict[tuple[object, ...], _Context] = {}
+    last_steps: dict[int, Event] = {}  # By thread.
+    for event in events:
+        own, kind, name, thread, _, _, parent, forward, stack, _ = event
+        first = first or own
+        if kind == NODE:
+            last_steps[thread] = event
+        elif name in _BETWEEN_STEPS and (step := last_steps.get(thread)):
+            parent = step.id if stack is step.stack and parent == step.parent else parent
+        if own < first:  # A finalizer's ops came between its id and its record.
+            continue
+        found += [_OUTSIDE] * (own - first + 1 - len(found))
+        outer = found[parent - first] if parent >= first else _OUTSIDE
+        source = found[forward - first] if forward >= first else _OUTSIDE
+        key = kind, name, id(stack), id(outer), id(source)
+        if key not in known:
+            known[key] = _context(event, outer, source.place)
+        found[own - first] = known[key]
+    return first, found
+
+
+def _context(event: Event, outer: _Context, forward: Place) -> _Context:
+    around, line = outer.place, event.stack[0]
     if event.kind == NODE:
-        passes[event.id] = line
-        if (forward := places.get(event.forward)) is None:
-            return Place(event.name, outer.module, line, True)
-        return forward._replace(backward=True)
-    if (started_at := passes.get(event.parent)) is not None:
-        passes[event.id] = started_at
-        # On any other line it is the user's own code, such as a hook or a checkpointed block.
-        if line == started_at and event.kind != MODULE:
-            return outer._replace(op=BARRIER_OP, backward=False) if event.kind == BARRIER else outer
+        place = Place(event.name, around.module, line) if forward is UNKNOWN else forward
+        return _Context(place._replace(backward=True), line)
+    # On any other line it is the user's own code, such as a hook or a checkpointed block.
+    is_derivative = line == outer.pass_line and event.kind != MODULE
     if event.kind == BARRIER:
-        return Place(BARRIER_OP, outer.module, line)
-    module = event.name if event.kind == MODULE else outer.module
-    return Place(event.name, module, line, outer.backward)
+        return _Context(Place(BARRIER_OP, around.module, around.line if is_derivative else line))
+    if is_derivative:
+        return outer
+    module = event.name if event.kind == MODULE else around.module
+    return _Context(Place(event.name, module, line, around.backward), outer.pass_line)
 
 
 def _kernel_name(shares: list[Share]) -> str:

@@ -63,7 +63,11 @@ class ThreadLog:
         self.reports: list[tuple[int, Report]] = []  # With the id of the barrier's event.
         self.queue = pending.local.queue
         self.inside_op = False
+        self.closed_early: dict[int, int] = {}  # Ranges that ended before a child: their parents.
         self.paths: dict[int, str] = {}  # Of the modules under the outermost that is running.
+
+
+Opened = tuple[ThreadLog, memoryview, int, int]  # With the event's record, id and parent.
 
 
 class _Local(threading.local):
@@ -93,71 +97,94 @@ class Log:
                 key += (frame.f_code, frame.f_lasti)
         return self.sites[key]
 
-    def open(self, kind: str, name: str, forward: int = 0) -> tuple[ThreadLog, memoryview, int]:
+    def open(self, kind: str, name: str, forward: int = 0) -> Opened | None:
         """Start an event that is not an op's, and return what ``close`` needs."""
-        thread, site = self._local.thread, self._site(sys._getframe(1))
-        parent, own = thread.queue.origin, next(_ids)
-        header = HEADER.pack(0, _now(), own, parent, forward, self.labels[kind, name], site)
+        try:
+            thread, site = self._local.thread, self._site(sys._getframe(1))
+            parent, own = thread.queue.origin, next(_ids)
+            header = HEADER.pack(0, _now(), own, parent, forward, self.labels[kind, name], site)
+            record = thread.events.append(header)
+        except Exception as error:
+            return lost(error)
         thread.queue.origin = own
-        return thread, thread.events.append(header), parent
-
-    def close(self, thread: ThreadLog, record: memoryview, parent: int) -> None:
-        _END.pack_into(record, 0, _now())
-        thread.queue.origin = parent
+        return thread, record, own, parent
 
     def on_op(self, op: Any, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """``open`` and ``close`` are spelled out here, because every op pays."""
-        thread = self._local.thread
-        if thread.inside_op:
+        record = None
+        try:
+            thread = self._local.thread
+            if not thread.inside_op:
+                queue, own = thread.queue, next(_ids)
+                parent, site = queue.origin, self._site(sys._getframe(2))
+                given = _in_order(op, args, kwargs) if kwargs and self.shapes else args
+                inputs = codec.encode(given) if self.shapes else b""
+                older = _owners_in(args) if self.memory else None
+                first_node = next(tape.orders)
+                header = HEADER.pack(0, _now(), own, parent, 0, self.labels[op], site)
+                record = thread.events.append(header + inputs)
+        except Exception as error:
+            lost(error)
+        if record is None:
             return proceed(*args, **kwargs)
-        queue, own = thread.queue, next(_ids)
-        parent, site = queue.origin, self._site(sys._getframe(2))
-        inputs = codec.encode((*args, *kwargs.values()) if kwargs else args) if self.shapes else b""
-        first_node = next(tape.orders)
-        header = HEADER.pack(0, _now(), own, parent, 0, self.labels[op], site)
-        record = thread.events.append(header + inputs)
         try:
             thread.inside_op, queue.origin = True, own
             result = proceed(*args, **kwargs)
         finally:
             thread.inside_op, queue.origin = False, parent
-            _END.pack_into(record, 0, _now())
-        if self.memory or next(tape.orders) > first_node + 1:
-            self._after_op(own, first_node, tensors_in([result]) or tensors_in(args[:1]))
+            try:
+                _END.pack_into(record, 0, _now())
+            except Exception as error:
+                lost(error)
+        try:
+            if older is not None or next(tape.orders) > first_node + 1:
+                self._after_op(own, first_node, tensors_in([result]) or tensors_in(args[:1]), older)
+        except Exception as error:
+            lost(error)
         return result
 
-    def _after_op(self, event: int, first_node: int, results: list[Any]) -> None:
+    def _after_op(
+        self, event: int, first_node: int, results: list[Any], older: set[int] | None
+    ) -> None:
         for node in tape.nodes_since(first_node, results):
             node.event = event
-        for each in results if self.memory else ():
-            self._count(each._storage.value, event)
+        if older is not None:
+            for each in results:
+                if id(_owner(each._storage.value)) not in older:  # Else it is a view, or a clone.
+                    self._count(each._storage.value, event)
 
     def on_node(self, node: GradFn, proceed: Callable[[Grads], Grads], grads: Grads) -> Grads:
         opened = self.open(NODE, node.name(), node.event)
         try:
             return proceed(grads)
         finally:
-            self.close(*opened)
+            close(opened)
 
     def on_module(self, module: Any, proceed: Callable[..., Any], /, *args: Any) -> Any:
-        thread = self._local.thread
-        outer = thread.paths
-        if id(module) not in outer:
-            named = module.named_modules(prefix=type(module).__name__)
-            thread.paths = {id(each): path for path, each in named} | outer
-        opened = self.open(MODULE, thread.paths.get(id(module), type(module).__name__))
+        opened, outer = None, {}
+        try:
+            thread = self._local.thread
+            outer = paths = thread.paths
+            if id(module) not in outer:
+                named = module.named_modules(prefix=type(module).__name__)
+                paths = {id(each): path for path, each in named} | outer
+            if opened := self.open(MODULE, paths.get(id(module), type(module).__name__)):
+                thread.paths = paths
+        except Exception as error:
+            lost(error)
         try:
             return proceed(*args)
         finally:
-            self.close(*opened)
-            thread.paths = outer
+            if opened:
+                thread.paths = outer
+                close(opened)
 
     def on_range(self, name: str, proceed: Callable[..., Any], /, *args: Any) -> Any:
         opened = self.open(RANGE, name)
         try:
             return proceed(*args)
         finally:
-            self.close(*opened)
+            close(opened)
 
     def on_barrier(self, report: Report, stored: dict[int, Value]) -> None:
         with guarded():
@@ -168,19 +195,23 @@ class Log:
             thread.reports.append((own, report))
             if report.binding is not None and not self.first_pairs:
                 self.first_pairs = clock.measure_pairs()
-            for at, value in stored.items() if self.memory else ():
-                self._count(value, report.origins[at])
+            if self.memory:
+                reused = report.binding.plan.reused_inputs if report.binding else ()
+                for (at, value), slot in itertools.zip_longest(stored.items(), reused):
+                    if slot is None:
+                        self._count(value, report.origins[at])
 
     def _count(self, value: Value, event: int) -> None:
         """Note a value's memory once, although several values may use it one after another."""
-        owner, nbytes = value.lease or value.data, value.layout.nbytes
+        owner, nbytes = _owner(value), value.layout.nbytes
         if owner is None or (key := id(owner)) in self._live:
             return
         allocations, live = self.allocations, self._live
 
         def freed(_: object) -> None:
-            allocations.append(Allocation(_now(), -nbytes, event))
             live.pop(key, None)
+            with guarded():
+                allocations.append(Allocation(_now(), -nbytes, event))
 
         live[key] = weakref.ref(owner, freed)
         allocations.append(Allocation(_now(), nbytes, event))
@@ -205,6 +236,38 @@ class Log:
         self._live.clear()
 
 
+def close(opened: Opened | None) -> None:
+    """End an event. Users' ranges may end in any order."""
+    if opened is None:
+        return
+    thread, record, own, parent = opened
+    if thread.queue.origin == own:
+        while parent in thread.closed_early:
+            parent = thread.closed_early.pop(parent)
+        thread.queue.origin = parent
+    else:
+        thread.closed_early[own] = parent
+    try:
+        _END.pack_into(record, 0, _now())
+    except Exception as error:
+        lost(error)
+
+
+def _in_order(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """Put arguments that were given by name at their parameters' positions."""
+    rest = {name: op.defaults.get(name) for name in op.parameters[len(args) :]}
+    return (*args, *(rest | kwargs).values())
+
+
+def _owner(value: Value) -> Any:
+    return value.lease or value.data
+
+
+def _owners_in(args: tuple[Any, ...]) -> set[int]:
+    """Ids only, since a reference to a value would change what is stored."""
+    return {id(_owner(each._storage.value)) for each in tensors_in(args)}
+
+
 def _entry_point() -> str:
     """Return the name of the library's function that the user's code is inside."""
     frame: Any = sys._getframe(1)
@@ -213,13 +276,17 @@ def _entry_point() -> str:
     return frame.f_code.co_name
 
 
+def lost(error: Exception) -> None:
+    """Turn a fault of the profiler's own into a soft assertion."""
+    soft_assert(False, repr(error))
+
+
 @contextlib.contextmanager
 def guarded() -> Iterator[None]:
-    """Turn a fault of the profiler's own into a soft assertion."""
     try:
         yield
     except Exception as error:
-        soft_assert(False, repr(error))
+        lost(error)
 
 
 @dataclass(eq=False)
@@ -230,7 +297,7 @@ class Capture:
     stacks: bool = False
     memory: bool = False
     log: Log = field(init=False)
-    start: int = field(init=False)
+    start: int = 0
     end: int = 0
     last_pairs: list[clock.Pair] = field(default_factory=list)
 
@@ -240,7 +307,9 @@ class Capture:
             if current is None:
                 current = Log()
                 current.attach()
-            self.log, self.start = current, _now()
+            self.log = current
+            with guarded():
+                self.start = _now()
             self.log.captures.append(self)
             self._update_options()
         return self
@@ -253,16 +322,17 @@ class Capture:
                 barrier.flush()
         finally:
             with _lock:
-                self.end = _now()
                 if self in self.log.captures:  # In a forked child it is not.
                     self.log.captures.remove(self)
                     self._update_options()
                 if not self.log.captures and current is self.log:
                     self.log.detach()
                     current = None
-            if self.log.first_pairs:
-                time.sleep(max(self.log.first_pairs[-1].wall + _LEAST_GAP - _now(), 0) / 1e9)
-                self.last_pairs = clock.measure_pairs()
+            with guarded():
+                self.end = _now()
+                if self.log.first_pairs:
+                    time.sleep(max(self.log.first_pairs[-1].wall + _LEAST_GAP - _now(), 0) / 1e9)
+                    self.last_pairs = clock.measure_pairs()
 
     def _update_options(self) -> None:
         for name in ("shapes", "stacks", "memory"):

@@ -57,6 +57,7 @@ _COUNT = struct.Struct("<BI")
 _NUMBERS = {bool: (BOOL, struct.Struct("<B?")), int: (INT, struct.Struct("<Bq"))}
 _NUMBERS[float] = FLOAT, struct.Struct("<Bd")
 _BY_TAG = dict(_NUMBERS.values())
+_SIZES = {tag: form.size for tag, form in _BY_TAG.items()} | {LIST: _COUNT.size}
 
 
 class Codec:
@@ -103,6 +104,21 @@ class Codec:
                 "the record of an op's inputs ends early, so its shapes are partial", stacklevel=2
             )
         return found
+
+    def without_addresses(self, data: bytes) -> bytes:
+        """Return a stream that is the same for all calls on like inputs, to key a cache."""
+        plain, at, end = bytearray(data), 0, len(data)
+        while at < end:
+            tag = data[at]
+            if tag == TENSOR and at + _HEAD.size <= end:
+                _, _, length = _HEAD.unpack_from(data, at)
+                _HEAD.pack_into(plain, at, TENSOR, 0, length)
+                at += _HEAD.size + length
+            elif tag == TENSOR:
+                break
+            else:
+                at += _SIZES.get(tag, 1)
+        return bytes(plain)
 
     def _decode_into(self, found: list[Any], data: bytes, at: int) -> int:
         tag = data[at]

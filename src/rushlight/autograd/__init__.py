@@ -1,5 +1,8 @@
 """Reverse-mode differentiation."""
 
+import importlib as _importlib
+import typing as _typing
+
 from rushlight._ops.history import backward, grad
 from rushlight.autograd import functional, graph
 from rushlight.autograd.function import Function
@@ -21,3 +24,12 @@ __all__ = [
     "no_grad",
     "set_grad_enabled",
 ]
+
+
+def __getattr__(name: str) -> _typing.Any:
+    """Import the profiler on first use."""
+    if name in ("profiler", "profiler_util"):
+        return _importlib.import_module(f"{__name__}.{name}")
+    if name in ("DeviceType", "ProfilerActivity", "kineto_available"):
+        return getattr(__getattr__("profiler_util" if name == "DeviceType" else "profiler"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

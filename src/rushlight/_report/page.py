@@ -9,7 +9,7 @@ import string
 from importlib import resources
 from typing import Any
 
-_SCRIPTS = ("common.js", "timeline.js", "tables.js")
+_SCRIPTS = ("common.js", "tables.js", "timeline.js")
 
 
 def _read(name: str) -> str:

@@ -11,7 +11,13 @@ LONGEST_TEXT = 300
 _UNKNOWN = Frame("(unknown)", 0, "")
 
 
+def _valid(text: str) -> str:
+    """Replace the surrogates that stand for undecodable bytes, which a page cannot hold."""
+    return text.encode(errors="replace").decode()
+
+
 def clipped(text: str) -> str:
+    text = _valid(text)
     return text if len(text) <= LONGEST_TEXT else text[: LONGEST_TEXT - 1] + "…"
 
 
@@ -24,6 +30,7 @@ class Places:
 
     def contents(self) -> list[dict[str, Any]]:
         return [
-            each._asdict() | {"source": clipped(linecache.getline(each.file, each.line).strip())}
-            for each in self._numbers
+            {"file": _valid(file), "line": line, "function": clipped(function)}
+            | {"source": clipped(linecache.getline(file, line).strip())}
+            for file, line, function in self._numbers
         ]

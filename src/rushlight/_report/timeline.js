@@ -191,7 +191,7 @@ class Timeline {
     byId("zoom-all").onclick = () => this.show(0, data.wall);
     byId("zoom-step").onclick = () => this.show(...data.timeline.step);
     byId("zoom-step").hidden = !data.timeline.step;
-    addEventListener("resize", () => this.draw());
+    new ResizeObserver(() => this.draw()).observe(this.canvas);
   }
 }
 

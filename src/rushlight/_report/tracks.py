@@ -37,7 +37,7 @@ def _spans(accounts: Accounts) -> Iterator[Span]:
     for event in timeline.events():
         name, line, start = event.name, event.stack[0], event.start - zero
         if event.kind == BARRIER and (barrier := timeline.barriers.get(event.id)):
-            name = f"{name}: {barrier.report.cause}"
+            name = f"barrier: {barrier.report.cause}"
             if barrier.compiling:
                 yield Span(start, barrier.compiling, "compile", "compiling", line, event.thread)
         yield Span(start, event.end - event.start, event.kind, name, line, event.thread)

@@ -75,7 +75,7 @@ def test_ever_changing_offsets_settle_on_one_plan():
 
 
 def test_small_work_never_waits_for_the_compiler():
-    with rl.lazy.mode("auto"), counted() as counts:
+    with rl.lazy.mode("auto"), counted():
         x = rl.arange(12.0).view(3, 4)
         x[0] += 1
         assert (x @ x.t()).sum().item() == 1270
@@ -93,7 +93,7 @@ def test_a_long_loop_with_no_reads_is_cut_alike_each_time():
 
 
 def test_stacking_many_small_samples_needs_no_plan():
-    with rl.lazy.mode("auto"), counted() as counts:
+    with rl.lazy.mode("auto"), counted():
         batch = rl.stack([rl.full((100,), float(at)) for at in range(500)])
     assert not runtime_counters()
     assert batch[:, 7].tolist() == list(range(500))

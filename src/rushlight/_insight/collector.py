@@ -95,7 +95,7 @@ class Log:
         while self.stacks and (frame := frame.f_back) is not None:
             if not frame.f_code.co_filename.startswith(errors.PACKAGE):
                 key += (frame.f_code, frame.f_lasti)
-        return self.sites[key]
+        return self.sites[key + (key[0].co_filename,)]  # Code in two files can compare equal.
 
     def open(self, kind: str, name: str, forward: int = 0) -> Opened | None:
         """Start an event that is not an op's, and return what ``close`` needs."""

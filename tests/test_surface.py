@@ -15,7 +15,7 @@ from support import run_python
 import rushlight as rl
 from rushlight._ops import table
 
-OURS = ("rushlight.compat", "rushlight.lazy")
+OURS = ("rushlight.compat", "rushlight.debug", "rushlight.lazy")
 ADDED = {"rushlight": ["by_name"]}
 FROZEN = {"rushlight._rebuild_tensor_v1", "rushlight._rebuild_named_tensor_v1"}
 MODULES = ["rushlight"] + [

@@ -5,7 +5,6 @@ Times are nanoseconds from the start of the capture.
 
 from __future__ import annotations
 
-import heapq
 import itertools
 from collections import Counter
 from collections.abc import Iterator
@@ -42,8 +41,8 @@ def _spans(accounts: Accounts) -> Iterator[Span]:
                 yield Span(start, barrier.compiling, "compile", "compiling", line, event.thread)
         yield Span(start, event.end - event.start, event.kind, name, line, event.thread)
     for kernel in accounts.kernels:
-        run, line = kernel.run, max(kernel.shares, key=lambda share: share.fraction).place.line
-        yield Span(run.start - zero, run.end - run.start, "kernel", kernel.name, line, _KERNELS)
+        run, main = kernel.run, max(kernel.shares, key=lambda share: share.fraction).place.line
+        yield Span(run.start - zero, run.end - run.start, "kernel", kernel.name, main, _KERNELS)
 
 
 def _typical_step(timeline: Timeline) -> tuple[int, int] | None:
@@ -64,27 +63,32 @@ def _typical_step(timeline: Timeline) -> tuple[int, int] | None:
 
 def _choose(accounts: Accounts, focus: int) -> tuple[list[Span], str]:
     """Keep the longest spans, which outline the whole run, and all of a stretch from ``focus``."""
-    counts = Counter(each.track for each in _spans(accounts))
-    tracks, half = dict(counts.most_common(MOST_TRACKS)), MOST_SPANS // 2
-
-    def candidates() -> Iterator[Span]:
-        return (each for each in _spans(accounts) if each.track in tracks)
-
-    hidden = len(counts) - len(tracks)
-    note = f"Left out: the {hidden:,} least busy tracks. " if hidden else ""
-    if sum(tracks.values()) <= MOST_SPANS:
-        return list(candidates()), note
-    longest = heapq.nlargest(half, candidates(), key=lambda each: each.length)
-    stretch = heapq.nsmallest(
-        half, (x for x in candidates() if x.start + x.length >= focus), key=lambda x: x.start
-    )
+    spans, counts, half = _spans(accounts), Counter[int](), MOST_SPANS // 2
+    longest: list[Span] = []
+    stretch: list[Span] = []
+    while batch := list(itertools.islice(spans, MOST_SPANS)):  # There may be millions.
+        counts.update(each.track for each in batch)
+        if counts.total() < MOST_SPANS:
+            return _busiest_tracks(batch, counts)
+        longest = sorted(longest + batch, key=lambda each: -each.length)[:half]
+        stretch += (each for each in batch if each.start + each.length >= focus)
+        stretch = sorted(stretch, key=lambda each: each.start)[:half]
+    if not counts:
+        return [], ""
     chosen = list({*longest, *stretch})
-    note += (
+    shown, note = _busiest_tracks(chosen, counts)
+    return shown, note + (
         f"Left out: {counts.total() - len(chosen):,} of {counts.total():,} spans, none longer than "
         f"{longest[-1].length / 1e6:.3f} ms and none between {focus / 1e9:.3f} s and "
         f"{stretch[-1].start / 1e9:.3f} s. The tables count them all. "
     )
-    return chosen, note
+
+
+def _busiest_tracks(spans: list[Span], counts: Counter[int]) -> tuple[list[Span], str]:
+    tracks = dict(counts.most_common(MOST_TRACKS))
+    hidden = len(counts) - len(tracks)
+    note = f"Left out: the {hidden:,} least busy tracks. " if hidden else ""
+    return [each for each in spans if each.track in tracks], note
 
 
 def timeline_contents(accounts: Accounts, places: Places) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import itertools
 from collections.abc import Iterator
 
 BLOCK_BYTES = 2**16
@@ -39,11 +40,13 @@ class AppendOnlyList:
         return sum(len(ends) for _, ends in self._blocks)
 
     def __iter__(self) -> Iterator[memoryview]:
+        for block, bounds in self.blocks():
+            yield from (block[start:end] for start, end in itertools.pairwise(bounds))
+
+    def blocks(self) -> Iterator[tuple[memoryview, list[int]]]:
+        """Yield each block with the bounds of its records, to read many at once."""
         for block, ends in list(self._blocks):
-            start = 0
-            for end in ends[:]:
-                yield block[start:end]
-                start = end
+            yield block, [0, *ends]
 
     @property
     def nbytes(self) -> int:

@@ -70,6 +70,11 @@ def export(
 
 @functools.lru_cache(4096)
 def _input_fields(raw: bytes) -> str:
+    return _like_input_fields(codec.without_addresses(raw))
+
+
+@functools.lru_cache(4096)
+def _like_input_fields(raw: bytes) -> str:
     inputs = codec.decode(raw)
     fields = {
         "Concrete Inputs": ["" if arguments.concrete(x) is None else str(x) for x in inputs],
@@ -90,7 +95,7 @@ class _Writer:
     def records(self) -> Iterator[str]:
         return itertools.chain(self._tracks(), self._events(), self._work(), self._memory())
 
-    def _record(self, phase: str, name: str, thread: int, time: int, **more: Any) -> str:
+    def _record(self, phase: str, name: str, thread: int, time: int, /, **more: Any) -> str:
         at = (time - self.base) / 1000
         return json.dumps(dict(ph=phase, name=name, pid=self.pid, tid=thread, ts=at, **more))
 
@@ -106,7 +111,7 @@ class _Writer:
     def _events(self) -> Iterator[str]:
         """There may be millions, so whatever repeats is turned into JSON once."""
         base, starts, threads = self.base, self.starts, self.threads
-        barriers, plain = self.timeline.barriers, codec.without_addresses
+        barriers = self.timeline.barriers
         heads: dict[tuple[object, ...], tuple[str, str]] = {}
         for own, kind, name, thread, start, end, _, forward, stack, raw in self.timeline.events():
             if barriers:
@@ -116,7 +121,7 @@ class _Writer:
                     threads.append(thread)
             key = kind, name, thread, id(stack)
             head, site = heads.get(key) or heads.setdefault(key, self._head(*key[:3], stack))
-            more = _input_fields(plain(raw)) if raw else ""
+            more = _input_fields(raw) if raw else ""
             if kind == OP or forward:
                 more += f',"Sequence number":{forward or own}'
             elif kind == BARRIER and own in barriers:

@@ -5,17 +5,20 @@ Captures that overlap share one log, so that each op is recorded once.
 
 from __future__ import annotations
 
+import array
 import contextlib
 import itertools
 import os
+import signal
 import struct
 import sys
 import threading
 import time
+import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from rushlight._core import errors, interception
 from rushlight._core.graph import Value
@@ -31,8 +34,9 @@ from rushlight._tensor.tape import GradFn, Grads
 
 # Kinds of event.
 OP, NODE, MODULE, RANGE, BARRIER = "op", "backward", "module", "range", "barrier"
-# End, start, id, parent, the forward op of a node; then label and site. The inputs follow.
-HEADER = struct.Struct("<qqqqqII")
+# An event's record starts with these, and its inputs follow. Only a node has a forward op.
+HEADER_FIELDS = dict(zip(("end", "start", "id", "parent", "forward", "label", "site"), "qqqqqII"))
+HEADER = struct.Struct("<" + "".join(HEADER_FIELDS.values()))
 _END = struct.Struct("<q")
 _ids = itertools.count(1)  # Never reused, since values and nodes outlive a log.
 _now = time.time_ns
@@ -46,12 +50,6 @@ class _Numbered(dict[Any, int]):
 
     def __missing__(self, key: Any) -> int:
         return self.setdefault(key, next(self._numbers))
-
-
-class Allocation(NamedTuple):
-    time: int
-    nbytes: int  # Negative when memory is freed.
-    event: int  # The op whose result it is, or 0.
 
 
 class ThreadLog:
@@ -81,7 +79,7 @@ class Log:
         self.threads: list[ThreadLog] = []
         self.labels = _Numbered()  # An op's entry, or (kind, name).
         self.sites = _Numbered()  # The user's frames, innermost first: code, offset, code ...
-        self.allocations: list[Allocation] = []
+        self.allocations = array.array("q")  # The fields of each ``timeline.Allocation``, flat.
         self.first_pairs: list[clock.Pair] = []
         self.shapes = self.stacks = self.memory = False
         self.captures: list[Capture] = []
@@ -105,7 +103,8 @@ class Log:
             header = HEADER.pack(0, _now(), own, parent, forward, self.labels[kind, name], site)
             record = thread.events.append(header)
         except Exception as error:
-            return lost(error)
+            lost(error)
+            return None
         thread.queue.origin = own
         return thread, record, own, parent
 
@@ -211,10 +210,10 @@ class Log:
         def freed(_: object) -> None:
             live.pop(key, None)
             with guarded():
-                allocations.append(Allocation(_now(), -nbytes, event))
+                allocations.extend((_now(), -nbytes, event))
 
         live[key] = weakref.ref(owner, freed)
-        allocations.append(Allocation(_now(), nbytes, event))
+        allocations.extend((_now(), nbytes, event))
 
     def _hooks(self) -> list[tuple[interception.Chain, Callable[..., Any]]]:
         return [
@@ -278,6 +277,9 @@ def _entry_point() -> str:
 
 def lost(error: Exception) -> None:
     """Turn a fault of the profiler's own into a soft assertion."""
+    handlers = [getattr(signal.getsignal(x), "__code__", None) for x in signal.valid_signals()]
+    if any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__)):
+        raise error  # It is the program's own, such as a timeout, and merely landed here.
     soft_assert(False, repr(error))
 
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 import heapq
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rushlight._insight import clock
-from rushlight._insight.collector import HEADER, OP, Allocation, Capture, ThreadLog, guarded
+from rushlight._insight.collector import HEADER, HEADER_FIELDS, OP, Capture, ThreadLog, guarded
 from rushlight._insight.inputs import codec
 from rushlight._runtime.observers import Report
 
@@ -36,6 +39,16 @@ class Event(NamedTuple):
     @property
     def inputs(self) -> list[Any]:
         return codec.decode(self.raw_inputs)
+
+
+_make_event = functools.partial(tuple.__new__, Event)
+_COLUMNS = np.dtype([(name, "<" + code) for name, code in HEADER_FIELDS.items()])
+
+
+class Allocation(NamedTuple):
+    time: int
+    nbytes: int  # Negative when memory is freed.
+    event: int  # The op whose result it is, or 0.
 
 
 @dataclass(frozen=True)
@@ -83,18 +96,38 @@ class Timeline:
         return heapq.merge(*map(self._events_of, list(self._log.threads)))
 
     def _events_of(self, thread: ThreadLog) -> Iterator[Event]:
-        first, last, shapes = self.capture.start, self.capture.end, self.capture.shapes
-        labels, stacks = self._labels, self._stacks
+        blocks = (self._decode(thread.id, *each) for each in thread.events.blocks())
+        return itertools.chain.from_iterable(blocks)
+
+    def _decode(self, thread: int, block: memoryview, bounds: list[int]) -> Iterable[Event]:
+        """Decode a block by columns, which is several times faster than by records."""
+        first, last = self.capture.start, self.capture.end
         with guarded():
-            for record in thread.events:
-                end, start, own, parent, forward, label, site = HEADER.unpack_from(record)
-                if first <= start <= last:
-                    end = max(start, min(end or last, last))  # It may have been open at the end.
-                    inputs = bytes(record[HEADER.size :]) if shapes else b""
-                    (kind, name), stack = labels[label], stacks[site]
-                    yield Event(
-                        own, kind, name, thread.id, start, end, parent, forward, stack, inputs
-                    )
+            data, places = bytes(block), np.array(bounds)
+            headers = np.frombuffer(data, np.uint8)[places[:-1, None] + np.arange(HEADER.size)]
+            rows = headers.view(_COLUMNS)[:, 0]
+            (wanted,) = np.nonzero((first <= rows["start"]) & (rows["start"] <= last))
+            rows, raw = rows[wanted], [b""] * len(wanted)
+            if self.capture.shapes:
+                spans = zip((places[wanted] + HEADER.size).tolist(), places[wanted + 1].tolist())
+                raw = [data[start:end] for start, end in spans]
+            # An event that was still open at the end has no end of its own.
+            ends = np.where(rows["end"], rows["end"], last).clip(rows["start"], last)
+            labels = [self._labels[each] for each in rows["label"].tolist()]
+            columns = (
+                rows["id"].tolist(),
+                [kind for kind, _ in labels],
+                [name for _, name in labels],
+                itertools.repeat(thread),
+                rows["start"].tolist(),
+                ends.tolist(),
+                rows["parent"].tolist(),
+                rows["forward"].tolist(),
+                [self._stacks[each] for each in rows["site"].tolist()],
+                raw,
+            )
+            return map(_make_event, zip(*columns))
+        return ()
 
     def own_times(self) -> Iterator[tuple[Event, int]]:
         """Yield each event after its children, with the time for which it was innermost."""
@@ -111,7 +144,7 @@ class Timeline:
                     if (start := end) == event.end:
                         break
                 stack.append([event, event.end - event.start])
-            yield from map(tuple, reversed(stack))  # type: ignore[misc]
+            yield from map(tuple, reversed(stack))
 
     @functools.cached_property
     def barriers(self) -> dict[int, Barrier]:
@@ -130,7 +163,7 @@ class Timeline:
         return clock.converter(self._log.first_pairs, self.capture.last_pairs)
 
     def _kernels(self, report: Report) -> list[KernelRun]:
-        if report.binding is None:
+        if report.binding is None or not self.capture.last_pairs:
             return []
         from rushlight._runtime import describing  # Brings in the compiler.
 
@@ -152,5 +185,6 @@ class Timeline:
     @property
     def allocations(self) -> list[Allocation]:
         first, last = self.capture.start, self.capture.end
-        found = list(self._log.allocations) if self.capture.memory else []
+        flat = self._log.allocations[:] if self.capture.memory else []
+        found = map(Allocation, flat[::3], flat[1::3], flat[2::3])
         return [each for each in found if first <= each.time <= last]

@@ -57,7 +57,7 @@ class record_function:
 
     def __enter__(self) -> record_function:
         log = collector.current
-        self._opened.append(log and log.open(collector.RANGE, self.name))
+        self._opened.append(None if log is None else log.open(collector.RANGE, self.name))
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -2,7 +2,7 @@
 
 from rushlight.autograd.profiler import (
     ProfilerActivity,
-    _ExperimentalConfig,  # noqa: F401
+    _ExperimentalConfig,
     kineto_available,
     record_function,
 )

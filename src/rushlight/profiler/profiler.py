@@ -168,16 +168,16 @@ class profile:
 
     def step(self) -> None:
         """Say that the next step begins."""
-        following = self.schedule(self.step_num + 1)
+        ended, self.step_num = self.current_action, self.step_num + 1
+        self.current_action = self.schedule(self.step_num)
         try:
-            if self.current_action is ProfilerAction.RECORD_AND_SAVE:
+            if ended is ProfilerAction.RECORD_AND_SAVE:
                 self._end_window()
-            elif self._recorder.entered and following not in _RECORDING:
+            elif self._recorder.entered and self.current_action not in _RECORDING:
                 warnings.warn("the schedule ended a window without RECORD_AND_SAVE", stacklevel=2)
                 self._end_window(save=False)
         finally:
             self._end_step()
-            self.step_num, self.current_action = self.step_num + 1, following
             if self._is_started:
                 self._begin_step()
 

@@ -54,6 +54,11 @@ from rushlight._ops.storages import TypedStorage, UntypedStorage, from_file
 from rushlight._ops.variates import _sample_dirichlet, _standard_gamma
 from rushlight._tensor.tensor import Tensor
 from rushlight._version import VERSION as _VERSION
+from rushlight.autograd.anomaly_mode import (
+    is_anomaly_check_nan_enabled,
+    is_anomaly_enabled,
+    set_anomaly_enabled,
+)
 from rushlight.autograd.grad_mode import (
     enable_grad,
     inference_mode,

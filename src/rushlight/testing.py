@@ -122,7 +122,9 @@ class _Comparison:
         if close.all():
             return ""
         wide = dtypes.promote_types(common, dtypes.float64)
-        gaps = (actual.to(wide) - expected.to(wide)).abs().masked_fill(close, -1)
+        # Equal infinities are left out first: their difference would set off the trap for NaNs.
+        gaps = (actual.to(wide).masked_fill(close, 0) - expected.to(wide)).abs()
+        gaps = gaps.masked_fill(close, -1)
         worst = tuple(map(int, np.unravel_index(int(gaps.argmax()), gaps.shape)))
         return (
             f"{int((~close).sum())} of {close.numel()} elements are not close with rtol={rtol} and "

@@ -130,7 +130,7 @@ def test_an_update_that_rests_on_a_dropped_write_is_dropped_too():
 
 
 def test_a_fault_in_the_compiler_warns_and_loses_nothing(monkeypatch):
-    monkeypatch.setattr(plans, "find_binding", lambda batch: 1 / 0)
+    monkeypatch.setattr(plans, "find_binding", lambda *_: 1 / 0)
     x = rl.ones(3).add_(1)
     with pytest.warns(RuntimeWarning, match="compiler failed.*ZeroDivisionError"):
         assert x.tolist() == [2] * 3

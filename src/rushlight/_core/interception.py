@@ -48,5 +48,6 @@ def _wrapped(inner: Interceptor, outer: Interceptor) -> Interceptor:
 
 ops = Chain()  # The subject is the op's entry in the table.
 nodes = Chain()  # A step of a backward pass, with its gradients as the argument.
+functions = Chain()  # A call of a custom autograd Function. The subject is its class.
 modules = Chain()
 ranges = Chain()  # The name of some other stretch of the library's work.

@@ -5,149 +5,318 @@ Only what the user's op returns is watched: inside one, an infinity may be made 
 
 from __future__ import annotations
 
+import itertools
+import linecache
+import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from rushlight._core import errors, interception
+from rushlight._core.graph import Value
 from rushlight._names import rules
 from rushlight._names.use import tensors_in
-from rushlight._runtime import barrier, observers
-from rushlight._tensor import backward, tape
+from rushlight._ops.factories import zeros_like
+from rushlight._ops.table import OPS
+from rushlight._runtime import barrier
+from rushlight._tensor import backward, formulas, tape
 from rushlight._tensor.tape import GradFn, Grads
 from rushlight._tensor.tensor import Tensor, on_value
-from rushlight._tensor.watching import Alarm, watch
+from rushlight._tensor.watching import Alarm, Inputs, watch
 
 # What these return, a program has asked for.
 _MAKERS = (rules.new, rules.like, rules.copied)
+# Ops that line their tensors' names up, although an element depends on other positions.
+_ACROSS_POSITIONS = ("layer_norm", "native_layer_norm", "rms_norm", "max_unpool")
+_OVERWRITING = ("copy_", "fill_", "zero_")
+_MOVING_FORMULAS = ("cat", "gather", "to_copy", "copy_", "full")
 
 
 @dataclass(eq=False)
 class _Origin:
-    """The user's op that made some nodes of the tape."""
+    """The user's op or Function that made some nodes of the tape."""
 
     op: str
-    line: str
+    file: str
+    line: int
+    elementwise: bool = False
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+
+@dataclass
+class _Progress:
+    """Where a backward pass has got to."""
+
+    called_at: str
+    origin: _Origin | None = None  # Of the latest node.
+    # The gradients that reached that op from outside, and what its nodes have saved.
+    inputs: list[tuple[str, Tensor]] = field(default_factory=list)
+    inner: set[GradFn] = field(default_factory=set)  # Nodes that get gradients from its others.
+    running: bool = False
 
 
 class _State(threading.local):
     inside = False
+    form: tuple[str, Any] = ("", None)  # The in-place or ``out=`` form that runs, and its target.
 
 
 _state = _State()
-_traps: list[None] = []  # One entry for each ``enable`` that has not been undone.
-_anomalies: list[None] = []
+_traps: list[None] = []  # One entry for each ``set_trap`` that has not been undone.
+_anomalies = False
+_anomalies_check_nan = True
 
 
 def _is_inexact(tensor: Tensor) -> bool:
     return tape.differentiable(tensor._layout)
 
 
-def _as_it_is_now(tensor: Tensor) -> Tensor:
-    """Return an alias that later writes leave alone."""
-    storage = tensor._storage
-    if storage.is_shared():
-        return tape.without_grad(tensor.detach().clone)
-    return on_value(storage.value, tensor._layout)
+def _here(op: str) -> _Origin:
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(errors.PACKAGE):
+        frame = frame.f_back
+    return _Origin(op, frame.f_code.co_filename, frame.f_lineno)
+
+
+def _site(place: str) -> str:
+    """Add the forward line for a step of a backward pass, and for the sums and casts after it."""
+    this = backward.current()
+    progress = this and this.notes.get("trap")
+    if not progress or not progress.origin or not (progress.running or place == progress.called_at):
+        return place
+    return f"{place}, in the backward pass of {progress.origin.op} at {progress.origin.place}"
 
 
 def _on_op(op: Any, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if _state.inside:
         return proceed(*args, **kwargs)
+    outer = _state.form
+    name, target = outer if outer[0] in (op.name, f"{op.name}_") else (op.name, None)
+    hands_on = _is_in_place_form(op) or _hands_on(op, kwargs)
+    origin, first_node = _here(name.replace("true_divide", "div")), next(tape.orders)
+    if op.name_rule is rules.unify and not hands_on:
+        origin.elementwise = not op.name.startswith(_ACROSS_POSITIONS)
     try:
-        _state.inside = True
-        given = (*args, *(value for name, value in kwargs.items() if name != "out"))
-        tensors = tensors_in(given)
-        inputs = [_as_it_is_now(each) for each in tensors if _is_inexact(each)] if _traps else []
-        versions, first_node = [each._version for each in tensors], next(tape.orders)
-        result = proceed(*args, **kwargs)
-        written = [each for each, version in zip(tensors, versions) if each._version != version]
-        results = list({id(each): each for each in (*tensors_in([result]), *written)}.values())
-        origin = _Origin(op.name, errors.user_line())
-        for node in tape.nodes_since(first_node, results):
-            node.origin = origin
-        if _traps and tensors and op.name_rule not in _MAKERS:
-            _watch_op(op, origin, results, inputs, [x for x in given if isinstance(x, float)])
-        return result
+        if hands_on:
+            # The op inside is watched before its result is stored, so an alarm stops the write.
+            _state.form = op.name, kwargs.get("out", args[0] if _is_in_place_form(op) else None)
+            result = proceed(*args, **kwargs)
+        else:
+            _state.inside = True
+            result = _run_watched(op, origin, proceed, args, kwargs)
+            _watch_narrowing(origin, target, result)
     finally:
-        _state.inside = False
+        _state.inside, _state.form = False, outer
+    for node in tape.nodes_since(first_node, tensors_in([result]) or tensors_in(args[:1])):
+        node.origin = node.origin or origin
+    return result
 
 
-def _watch_op(
-    op: Any, origin: _Origin, results: list[Tensor], inputs: list[Tensor], numbers: list[float]
-) -> None:
-    alarm = Alarm(op.name, elementwise=op.name_rule is rules.unify)
-    for each in results:
-        value = each._storage.value
-        if _is_inexact(each) and not any(value is old._storage.value for old in inputs):
-            watch(each, [*inputs, *numbers], alarm, origin.line)
+def _is_in_place_form(op: Any) -> bool:
+    return op.name.endswith("_") and OPS.get(op.name) is not op
 
 
-def _leaving(node: GradFn, found: Grads) -> Iterator[tuple[int, Tensor]]:
-    """Yield the gradients that leave the node's op."""
-    for at, (edge, grad) in enumerate(zip(node.edges, found)):
-        if edge and grad is not None and (not node.origin or edge[0].origin is not node.origin):
-            yield at, grad
+def _hands_on(op: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether an op leaves all of its arithmetic to other ops, and only stores or loops."""
+    return kwargs.get("out") is not None or op.name == "assign" or op.name.startswith("foreach_")
+
+
+def _inputs(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], origin: _Origin) -> Inputs:
+    """Return the operands by name. Integers excuse nothing, but an element's are worth showing."""
+    found: list[tuple[str, Any]] = []
+    names = itertools.chain(op.parameters, itertools.repeat(op.rest_name))
+    for name, value in (*zip(names, args), *kwargs.items()):
+        if isinstance(value, (float, complex, np.inexact)):
+            found.append((name, value))
+        elif isinstance(value, (int, np.integer)):
+            found += [(name, value)] if origin.elementwise and abs(int(value)) < 2**63 else []
+        elif name != "out":
+            found += [
+                (name, x) for x in tensors_in([value]) if origin.elementwise or _is_inexact(x)
+            ]
+    return found
+
+
+def _run_watched(
+    op: Any, origin: _Origin, proceed: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    # The masked ops leave infinities and NaNs, by design, wherever they have nothing to go on.
+    if not _traps or op.name_rule in _MAKERS or op.name.startswith("masked."):
+        return proceed(*args, **kwargs)
+    if op.name in _OVERWRITING:  # Keeping the old contents would make each write a copy.
+        operands = [*args, *kwargs.values()]
+        if len(operands) > 1:
+            _watch_narrowing(origin, operands[0], operands[1])
+        return proceed(*args, **kwargs)
+    inputs = _inputs(op, args, kwargs, origin)
+    tensors = tensors_in((*args, *kwargs.values()))
+    before = [(each._storage, each._version) for each in tensors]
+    inputs = [(name, _as_it_is_now(x, op.name.endswith("_"))) for name, x in inputs]
+    result = proceed(*args, **kwargs)
+    if not tensors or op.name in ("set_", "resize_", "resize_as_"):
+        return result
+    storages = {storage for storage, _ in before}
+    made = [each for each in tensors_in([result]) if each._storage not in storages]
+    made += [each for each, (_, version) in zip(tensors, before) if each._version != version]
+    old = {x._storage.value for _, x in inputs if isinstance(x, Tensor)}
+    for each in made:
+        if _is_inexact(each) and not _is_only_moved(each._storage.value, old):
+            watch(each, inputs, Alarm(origin.op, origin.elementwise), _site(origin.place))
+    return result
+
+
+def _as_it_is_now(operand: Any, will_be_written: bool) -> Any:
+    """Return an alias that the op's writes leave alone."""
+    if not isinstance(operand, Tensor):
+        return operand
+    if not operand._storage.is_shared():
+        return on_value(operand._storage.value, operand._layout)
+    return operand.detach().clone() if will_be_written else formulas.snapshot(operand)
+
+
+def _is_only_moved(result: Value, inputs: set[Value]) -> bool:
+    """Whether a result just rearranges inputs, so that a mask in it need not set off a rerun."""
+    stack, seen = [result], set(inputs)
+    while stack:
+        if (value := stack.pop()) in seen:
+            continue
+        seen.add(value)
+        operands = value.inputs if value.data is None and value.error is None else None
+        if operands is None or value.call.formula.name not in _MOVING_FORMULAS:
+            return False
+        first = value.call.operands[:1]
+        if any(getattr(x, "dtype", value.layout.dtype) is not value.layout.dtype for x in first):
+            return False
+        stack += [x for x in operands if type(x) is Value and tape.differentiable(x.layout)]
+    return True
+
+
+def _watch_narrowing(origin: _Origin, target: Any, source: Any) -> None:
+    """What is about to be stored in a tensor of another dtype may overflow it."""
+    if not (_traps and isinstance(target, Tensor) and isinstance(source, Tensor)):
+        return
+    if _is_inexact(target) and source.dtype is not target.dtype and not source.is_complex():
+        stored = source.detach().to(target.dtype)
+        watch(stored, [("value", source)], Alarm(origin.op, True), _site(origin.place), source)
+
+
+def _on_function(function: type, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """The ops in a custom ``Function`` are watched one by one, but it may use NumPy too."""
+    origin, first_node = _here(function.__name__), next(tape.orders)
+    result = proceed(*args, **kwargs)
+    results, given = tensors_in([result]), tensors_in((*args, *kwargs.values()))
+    for node in tape.nodes_since(first_node, results):
+        node.origin = origin
+    if _traps and not _state.inside:
+        inputs = [("input", each) for each in given if _is_inexact(each)]
+        for each in filter(_is_inexact, results):
+            watch(each, inputs, _user_code_alarm(origin.op, each), _site(origin.place))
+    return result
+
+
+def _user_code_alarm(subject: str, result: Tensor) -> Alarm:
+    """An infinity that ops made without an alarm was asked for."""
+    return Alarm(subject, False, nan_only=not result._storage.sharing)
 
 
 def _on_node(node: GradFn, proceed: Callable[[Grads], Grads], grads: Grads) -> Grads:
+    this = backward.current()
+    assert this is not None
+    progress = this.notes.get("trap") or this.notes.setdefault("trap", _Progress(_here("").place))
+    if progress.origin is not node.origin or node.origin is None:
+        progress.origin, progress.inputs, progress.inner = node.origin, [], set()
     if not node.edges:
-        return proceed(grads)  # Adding to ``grad`` is an op, and watched as one.
+        return proceed(list(map(_droppable, grads)))  # Adding to ``grad`` is watched as an op.
     was_inside = _state.inside
     try:
-        _state.inside = not node.runs_user_code
-        saved = [each for each in node.saved_now() if _is_inexact(each)]
+        _state.inside, progress.running = not node.runs_user_code, True
+        saved = [(name, each) for name, each in node.saved_now() if _is_inexact(each)]
         found = proceed(grads)
         _state.inside = True
-        _watch_node(node, [each for each in grads if each is not None], saved, found)
+        # A composite op is judged by the gradients that reached its first nodes, not by its own.
+        if node not in progress.inner:
+            progress.inputs += [("grad", each) for each in grads if each is not None]
+        progress.inputs += saved
+        for at, grad in _leaving(this, node, found):
+            _watch_gradient(node, at, grad, progress)
+        progress.inner.update(edge[0] for edge in node.edges if edge)
+        if _anomalies:  # They are raised by the step itself, before any ``grad`` changes.
+            barrier.settle_checks()
         return found
-    finally:
-        _state.inside = was_inside
-
-
-def _watch_node(node: GradFn, grads: list[Tensor], saved: list[Tensor], found: Grads) -> None:
-    origin, this = node.origin, backward.current()
-    assert this is not None
-    if not this.notes:
-        this.at_end.append(_raise_pending)
-    # A composite op is judged by the gradients that reached its first nodes, not by its own.
-    if this.notes.get("origin") is not origin or origin is None:
-        this.notes.update(origin=origin, grads=[], inner=set())
-    if node not in this.notes["inner"]:
-        this.notes["grads"] += grads
-    this.notes["inner"].update(edge[0] for edge in node.edges if edge)
-    site = errors.user_line()
-    if origin is not None:
-        site += f", as the derivative of {origin.op} at {origin.line}"
-    for at, grad in _leaving(node, found):
+    except Exception:
         if _anomalies:
-            subject = f"Function {node.name()!r} returned nan values in its {at}th output: it"
-            watch(grad, [], Alarm(subject, False, True, RuntimeError), site)
-        if _traps:
-            watch(grad, [*this.notes["grads"], *saved], Alarm(node.name(), False), site)
+            warnings.warn(_where_from(node), stacklevel=1)
+        raise
+    finally:
+        _state.inside, progress.running = was_inside, False
 
 
-def _raise_pending() -> None:
-    """Anomalies are raised by ``backward`` itself. A trap waits, so that the update still fuses."""
-    if _anomalies:
-        barrier.flush(observers.CHECK)
+def _droppable(grad: Tensor | None) -> Tensor | None:
+    """Pass a leaf's gradient through a write, which an alarm drops, leaving zeros."""
+    if not _traps or grad is None or grad._storage.value.data is not None or tape.mode.enabled:
+        return grad
+    return zeros_like(grad).copy_(grad)
 
 
-def _switch(users: list[None], on: bool) -> None:
-    for chain, interceptor in ((interception.ops, _on_op), (interception.nodes, _on_node)):
+def _leaving(this: backward.Pass, node: GradFn, found: Grads) -> Iterator[tuple[int, Tensor]]:
+    """Yield the gradients that leave the node's op, and that the pass needs."""
+    for at, (edge, grad) in enumerate(zip(node.edges, found)):
+        is_used = edge and grad is not None and (this.useful is None or this.visits(edge[0]))
+        if edge and is_used and (not node.origin or edge[0].origin is not node.origin):
+            yield at, grad  # type: ignore[misc]
+
+
+def _watch_gradient(node: GradFn, at: int, grad: Tensor, progress: _Progress) -> None:
+    origin, inputs, site = node.origin, progress.inputs, _site(progress.called_at)
+    if _anomalies and _anomalies_check_nan:
+        subject = f"Function {node.name()!r} returned nan values in its {at}th output. It"
+        watch(grad, [], Alarm(subject, False, True, RuntimeError), site)
+    if not _traps:
+        return
+    old = {each._storage.value for _, each in inputs}
+    if node.runs_user_code:
+        watch(grad, inputs, _user_code_alarm(node.name(), grad), site)
+    elif not _is_only_moved(grad._storage.value, old):
+        subject = f"{origin.op}'s backward" if origin and node in progress.inner else node.name()
+        alarm = Alarm(subject, bool(origin and origin.elementwise), may_be_masked=False)
+        watch(grad, inputs, alarm, site)
+
+
+def _where_from(node: GradFn) -> str:
+    start, origin = f"Error detected in {node.name()}.", node.origin
+    if origin is None:
+        return f"{start} No forward pass information: run that with anomaly detection on too."
+    text = linecache.getline(origin.file, origin.line).strip()
+    return f"{start} It is the backward step of {origin.op}, called at {origin.place}:\n    {text}"
+
+
+def _attach(on: bool) -> None:
+    for chain, interceptor in (
+        (interception.ops, _on_op),
+        (interception.functions, _on_function),
+        (interception.nodes, _on_node),
+    ):
         (chain.add if on else chain.remove)(interceptor)
-    if on:
-        users.append(None)
-    else:
-        users.pop()
 
 
 def set_trap(on: bool) -> None:
     """Turn the trap on for every thread, or undo one such call."""
-    _switch(_traps, on)
+    _attach(on)
+    if on:
+        _traps.append(None)
+    else:
+        _traps.pop()
 
 
-def set_anomaly_check(on: bool) -> None:
-    """Have any NaN in a backward pass raise, whatever it came from; or undo one such call."""
-    _switch(_anomalies, on)
+def set_anomaly_check(on: bool, check_nan: bool = True) -> None:
+    """Have errors in backward steps name the forward line, and any NaN there be an error."""
+    global _anomalies, _anomalies_check_nan
+    if on != _anomalies:
+        _attach(on)
+    _anomalies, _anomalies_check_nan = on, check_nan

@@ -71,10 +71,10 @@ def _drain(queue: Queue, cause: str, everything: bool = False) -> None:
             pass  # A thread queued an input after its queue was read.
 
 
-def settle_checks() -> None:
+def settle_checks(watches: bool = True) -> None:
     """Raise now any error that pending work holds, before state that cannot be undone changes."""
     queue = pending.local.queue
-    if queue.has_checks or queue.error is not None:
+    if queue.has_checks or (watches and queue.has_watches) or queue.error is not None:
         flush(observers.CHECK)
 
 
@@ -108,7 +108,12 @@ def _execute(
         _unfinished = run, queues  # A signal handler's barrier may have cleared it.
         if _finish():
             return
-    _unfinished = Recovery(batch, queues), queues
+    recovery = Recovery(batch, queues)
+    outcome: Run | Recovery = recovery
+    if run is not None and not isinstance(run, Exception) and not recovery.failures:
+        run.flag.value = 0  # A watch that fired needlessly must not change the bits.
+        outcome = run if run.completed else recovery
+    _unfinished = outcome, queues
     _finish()
     if isinstance(run, Exception) and not isinstance(run, MemoryError):
         counts["CompilerFailure"] += 1
@@ -143,6 +148,7 @@ def _retire(values: list[Value], queues: list[Queue]) -> None:
         del queue.values[: sum(map(done.__contains__, queue.values))]
         queue.fresh_bytes = 0
         queue.has_checks = queue.has_checks and bool(queue.values)
+        queue.has_watches = queue.has_watches and bool(queue.values)
     for value in values:
         value.inputs = None
 

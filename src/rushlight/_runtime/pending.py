@@ -23,13 +23,23 @@ _default_mode = checked_mode(os.environ.get("RUSHLIGHT_MODE") or "auto", "RUSHLI
 class Queue:
     """One thread's pending values, in program order. Only that thread appends to it."""
 
-    __slots__ = ("values", "mode", "fresh_bytes", "has_checks", "error", "origin", "_owner")
+    __slots__ = (
+        "values",
+        "mode",
+        "fresh_bytes",
+        "has_checks",
+        "has_watches",
+        "error",
+        "origin",
+        "_owner",
+    )
 
     def __init__(self, owner: object) -> None:
         self.values: list[Value] = []
         self.mode = _default_mode
         self.fresh_bytes = 0  # Host data made since the last barrier, which values may be pinning.
         self.has_checks = False  # Whether some pending value can fail.
+        self.has_watches = False  # Whether one can set off a trap's alarm.
         self.error: Exception | None = None  # A failure that this thread has yet to be told of.
         self.origin = 0  # The innermost event that a profiler has open on this thread.
         self._owner = weakref.ref(owner)

@@ -3,6 +3,7 @@
 A failed plan has overwritten nothing, so every input is still there. Whatever is computed from a
 failed op fails too. A write whose source comes from one is dropped and keeps the old contents, and
 so is any later write whose source comes from those contents: an update is made whole or not at all.
+What set off a trap's alarm can still be read, but writes that come from it are dropped likewise.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from rushlight._backends import reference
 from rushlight._core import errors
 from rushlight._core.graph import Value
 from rushlight._runtime.batches import Batch
-from rushlight._runtime.pending import Queue
+from rushlight._runtime.pending import Queue, local
 
 
 class Recovery:
@@ -47,7 +48,10 @@ class Recovery:
         for each in _values(known):
             if each.error is not None:
                 return _failed(value, each.error)
-        return self._attempt(value, lambda: reference.run(value.call, known))
+        result = self._attempt(value, lambda: reference.run(value.call, known))
+        if isinstance(result.error, FloatingPointError):  # A watch: see ``watching``.
+            self.tainted.update(_values(operands[:1]))
+        return result
 
     def _write(self, value: Value, operands: list[Any], known: list[Any], in_place: bool) -> Value:
         call, (source, old) = value.call, known
@@ -80,7 +84,9 @@ class Recovery:
     def commit(self) -> None:
         for queue in self.queues:  # A failure is raised in the thread that recorded the op.
             own = [self.failures[each] for each in list(queue.values) if each in self.failures]
-            queue.error = queue.error or next(iter(own), None)
+            if own:  # But a trap's alarm fails no value, and that thread may never look again.
+                told = local.queue if isinstance(own[0], FloatingPointError) else queue
+                told.error = told.error or own[0]
         for at in self.batch.kept:
             value = self.batch.values[at]
             if value.data is None:

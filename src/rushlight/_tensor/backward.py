@@ -72,7 +72,7 @@ def run(
 
     With ``fills``, the leaves among ``wanted`` have theirs added to as well.
     """
-    barrier.settle_checks()  # A bad batch must raise before it reaches any ``grad``.
+    barrier.settle_checks(watches=False)  # A bad batch must raise before it reaches any ``grad``.
     this = Pass([edge[0] for edge, _ in roots], wanted, fills)
     roots = [(edge, for_edge("backward", grad, edge)) for edge, grad in roots]
     before = tape.mode.enabled, _running.innermost, naming.state.ignored

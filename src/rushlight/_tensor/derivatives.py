@@ -14,7 +14,7 @@ from typing import Any
 
 from rushlight._tensor import tape
 from rushlight._tensor.tape import Edge, GradFn, Grads, Saved
-from rushlight._tensor.tensor import Tensor, on_storage, requires_grad
+from rushlight._tensor.tensor import Tensor, requires_grad
 
 Declared = Mapping[Any, Callable[..., Any]]
 
@@ -89,10 +89,12 @@ class OpBackward(GradFn):
         pairs = zip(grads, self.outputs)
         return [like.new_zeros(layout.shape) if grad is None else grad for grad, layout in pairs]
 
-    def saved_now(self) -> list[Tensor]:
-        values = (self.saved or {}).values()
-        flat = [x for each in values for x in (each if type(each) is list else [each])]
-        return [on_storage(x.storage, x.layout) for x in flat if type(x) is Saved and x.storage]
+    def saved_now(self) -> list[tuple[str, Tensor]]:
+        return [
+            pair
+            for name, each in (self.saved or {}).items()
+            for pair in tape.unpacked_now(name, each if type(each) is list else [each])
+        ]
 
     def release(self) -> None:
         # A node that saved no tensor can run again, as in PyTorch, where an operand is always one.

@@ -60,8 +60,8 @@ class GradFn:
     def apply(self, grads: Grads) -> Grads:
         raise NotImplementedError
 
-    def saved_now(self) -> list[Tensor]:
-        """Return the tensors that ``apply`` will read, but for any that a hook has packed."""
+    def saved_now(self) -> list[tuple[str, Tensor]]:
+        """Return, with their names, the tensors that ``apply`` will read."""
         return []
 
     def release(self) -> None:
@@ -270,6 +270,13 @@ class Saved:
         if edge is not None and differentiable(self.layout):
             attach(tensor, *edge)
         return tensor
+
+
+def unpacked_now(name: str, values: Iterable[Any]) -> list[tuple[str, Tensor]]:
+    """Return the saved tensors among ``values``, unchecked, but for any that a hook has packed."""
+    return [
+        (name, on_storage(x.storage, x.layout)) for x in values if type(x) is Saved and x.storage
+    ]
 
 
 def _restored(unpacked: object, edge: Edge | None) -> Tensor:

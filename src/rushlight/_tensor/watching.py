@@ -15,11 +15,13 @@ from rushlight._backends import reference
 from rushlight._core import dtypes, errors, prims, shapes
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
-from rushlight._runtime import barrier, observers, recording
-from rushlight._tensor.formulas import Signature, formula
+from rushlight._runtime import barrier, observers, pending, recording
+from rushlight._tensor.formulas import Signature, formula, snapshot
 from rushlight._tensor.tensor import Tensor
 
 _SHOWN = 6  # Inputs in a message.
+
+Inputs = Sequence[tuple[str, Any]]  # Tensors and numbers, by name.
 
 
 class Alarm(NamedTuple):
@@ -29,6 +31,13 @@ class Alarm(NamedTuple):
     elementwise: bool  # Whether each element of the result depends on its own inputs alone.
     nan_only: bool = False
     error: type[Exception] = FloatingPointError
+    may_be_masked: bool = True  # If not, kernels save reading the inputs, and flag any infinity.
+
+
+class _Operand(NamedTuple):
+    name: str
+    aligned: bool  # Whether it has an element for each of the result's.
+    inexact: bool
 
 
 def _lines_up(layout: Any, shape: shapes.Shape, elementwise: bool) -> bool:
@@ -38,18 +47,26 @@ def _lines_up(layout: Any, shape: shapes.Shape, elementwise: bool) -> bool:
     return elementwise and layout.rank <= len(shape) and all(n in (1, full) for n, full in sizes)
 
 
-def _rule(result: Layout, *inputs: Any, alarm: Alarm) -> Signature:
-    casts = [each.dtype if isinstance(each, Layout) else dtypes.float64 for each in inputs]
+def _rule(
+    source: Layout, result: Layout, *inputs: Any, alarm: Alarm, names: tuple[str, ...]
+) -> Signature:
+    numbers = {int: dtypes.int64, bool: dtypes.bool_, complex: dtypes.complex128}
+    casts = [x.dtype if isinstance(x, Layout) else numbers.get(x, dtypes.float64) for x in inputs]
     aligned = tuple(_lines_up(each, result.shape, alarm.elementwise) for each in inputs)
-    options = {"alarm": alarm, "aligned": aligned}
-    return Signature((), dtypes.bool_, [result.dtype, *casts], options=options)
+    inexact = tuple(each.is_floating_point or each.is_complex for each in casts)
+    options = {"alarm": alarm, "operands": tuple(map(_Operand, names, aligned, inexact))}
+    return Signature((), dtypes.bool_, [source.dtype, result.dtype, *casts], options=options)
 
 
 @formula(_rule, widens=False)
-def _watch(result: Array, *inputs: Array, alarm: Alarm, aligned: tuple[bool, ...]) -> Array:
-    excuses = [each for each, lines_up in zip(inputs, aligned) if lines_up]
+def _watch(
+    source: Array, result: Array, *inputs: Array, alarm: Alarm, operands: tuple[_Operand, ...]
+) -> Array:
+    """On an alarm, recovery drops the writes that come from the first operand."""
+    excuses = [x for x, each in zip(inputs, operands) if each.aligned and each.inexact]
+    excuses = excuses if alarm.may_be_masked else []
     return prims.watch(
-        result, excuses, alarm.nan_only, lambda: _judge(alarm, result, inputs, aligned)
+        result, excuses, alarm.nan_only, lambda: _judge(alarm, result, inputs, operands)
     )
 
 
@@ -57,45 +74,57 @@ def _severity(x: np.ndarray) -> np.ndarray:
     return np.isnan(x).astype(np.int8) + ~np.isfinite(x)
 
 
-def _judge(alarm: Alarm, result: Any, inputs: Sequence[Any], aligned: Sequence[bool]) -> None:
+def _judge(alarm: Alarm, result: Any, inputs: Sequence[Any], operands: Sequence[_Operand]) -> None:
     allowed: Any = int(alarm.nan_only)
-    for each, lines_up in zip(inputs, aligned):
-        found = _severity(each)
-        allowed = np.maximum(
-            allowed, found if lines_up and alarm.elementwise else found.max(initial=0)
-        )
+    for x, each in zip(inputs, operands):
+        found = _severity(x)
+        is_own = each.aligned and alarm.elementwise
+        allowed = np.maximum(allowed, found if is_own else found.max(initial=0))
     worse = _severity(result) > allowed
     if not worse.any():
         return
     index = tuple(map(int, np.unravel_index(worse.argmax(), result.shape)))
     shown = [
-        _shown(x, result.shape, index, up and alarm.elementwise) for x, up in zip(inputs, aligned)
+        f"{each.name} {_shown(x, result.shape, index, each.aligned and alarm.elementwise)}"
+        for x, each in zip(inputs[:_SHOWN], operands)
     ]
-    source = f", from the inputs {', '.join(shown[:_SHOWN])}" if shown else ""
+    shown += [f"and {len(inputs) - _SHOWN} more"] if len(inputs) > _SHOWN else []
+    source = f", from {'; '.join(shown)}" if shown else ""
     raise alarm.error(
-        f"{alarm.subject} made {result[index]} at index {index} of a result of sizes "
-        f"{list(result.shape)}{source}"
+        f"{alarm.subject} made {result[index]!s} at index {index} of its {result.dtype} result "
+        f"of sizes {list(result.shape)}{source}"
     )
 
 
 def _shown(x: Any, shape: shapes.Shape, index: tuple[int, ...], one_element: bool) -> str:
     if one_element or not x.ndim:
-        return str(np.broadcast_to(x, shape)[index])
-    known = np.abs(x) if x.dtype.kind == "c" else x.astype(np.float64)
-    extent = f" from {known.min():g} to {known.max():g}" if x.size else ""
-    there = f", with {x[index]} at that index" if x.shape == shape else ""
-    return f"(sizes {list(x.shape)}{extent}{there})"
+        return f"= {np.broadcast_to(x, shape)[index]!s}"
+    if x.size <= _SHOWN:
+        return f"= [{', '.join(map(str, x.flat))}]"
+    kind, known = ("magnitudes", np.abs(x)) if x.dtype.kind == "c" else ("values", x)
+    known = known.astype(np.float64)
+    there = f" and {x[index]!s} at that index" if x.shape == shape else ""
+    return f"of sizes {list(x.shape)}, with {kind} in [{known.min():g}, {known.max():g}]{there}"
 
 
-def watch(result: Tensor, inputs: Sequence[Tensor | float], alarm: Alarm, site: str) -> None:
-    """Raise now if the data is known and small, and otherwise at the thread's next barrier."""
+def watch(
+    result: Tensor, inputs: Inputs, alarm: Alarm, site: str, source: Tensor | None = None
+) -> None:
+    """Raise now if the data is known and small, and otherwise at the thread's next barrier.
+
+    ``source`` is what the program will go on to use, if that is not ``result`` itself.
+    """
     if not result._layout.numel or result.is_meta:
         return
-    present = [x for x in inputs if not isinstance(x, Tensor) or (x._layout.numel and x.is_cpu)]
-    call, values = _watch.resolve((result, *present), {"alarm": alarm})
-    is_shared = any(x._storage.is_shared() for x in (result, *present) if isinstance(x, Tensor))
+    present = [(name, x) for name, x in inputs if not isinstance(x, Tensor) or _has_data(x)]
+    operands = [result if source is None else source, result, *(x for _, x in present)]
+    operands = [snapshot(x) if isinstance(x, Tensor) else x for x in operands]
+    names = tuple(name for name, _ in present)
+    call, values = _watch.resolve(operands, {"alarm": alarm, "names": names})
+    is_shared = any(x._storage.is_shared() for x in operands if isinstance(x, Tensor))
     if not is_shared and not recording.is_due(call, values):
-        recording.enqueue(call, values, site)
+        recording.enqueue(call, values).site = site
+        pending.local.queue.has_watches = True
         return
     barrier.realize_all(values, observers.CHECK)
     try:
@@ -104,3 +133,7 @@ def watch(result: Tensor, inputs: Sequence[Tensor | float], alarm: Alarm, site: 
         barrier.flush(observers.CHECK)  # An earlier alarm comes first.
         error.args = (errors.with_site(error, site),)
         raise error.with_traceback(None) from None
+
+
+def _has_data(tensor: Tensor) -> bool:
+    return bool(tensor._layout.numel) and not tensor.is_meta

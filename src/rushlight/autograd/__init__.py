@@ -5,6 +5,7 @@ import typing as _typing
 
 from rushlight._ops.history import backward, grad
 from rushlight.autograd import functional, graph
+from rushlight.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from rushlight.autograd.function import Function
 from rushlight.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from rushlight.autograd.gradcheck import gradcheck, gradgradcheck
@@ -14,6 +15,7 @@ __all__ = [
     "Function",
     "Variable",
     "backward",
+    "detect_anomaly",
     "enable_grad",
     "functional",
     "grad",
@@ -22,6 +24,7 @@ __all__ = [
     "graph",
     "inference_mode",
     "no_grad",
+    "set_detect_anomaly",
     "set_grad_enabled",
 ]
 

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight._core import interception
 from rushlight._tensor import backward as engine
 from rushlight._tensor import naming, tape, writes
 from rushlight._tensor.tape import Edge, GradFn, Grads, Saved
@@ -112,6 +113,10 @@ class Function:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run ``forward`` outside autograd, and put ``backward`` on the tape."""
+        return interception.functions.call(cls, cls._run_and_record, *args, **kwargs)
+
+    @classmethod
+    def _run_and_record(cls, /, *args: Any, **kwargs: Any) -> Any:
         ctx = FunctionCtx()
         if kwargs or cls.setup_context is not Function.setup_context:
             args, kwargs = cls._by_position(args, kwargs)
@@ -250,6 +255,9 @@ class _FunctionBackward(GradFn):
                 raise TypeError(f"{self.name()} returned a {type(grad).__name__} as a gradient")
             engine.for_edge(self.name(), grad, self.edges[at])
         return found
+
+    def saved_now(self) -> list[tuple[str, Tensor]]:
+        return tape.unpacked_now("saved", self.ctx._saved or ())
 
     def release(self) -> None:
         self.ctx._saved = None

@@ -160,7 +160,8 @@ def _poissons(p: Poisson, q: Poisson) -> Tensor:
 @_rule(Categorical, Categorical)
 def _categoricals(p: Categorical, q: Categorical) -> Tensor:
     # Masked logits are -inf on both sides, and their difference must not reach the gradient.
-    log_ratio = (p.logits - q.logits).where((p.probs != 0) & (q.probs != 0), 0)
+    possible = (p.probs != 0) & (q.probs != 0)
+    log_ratio = p.logits.where(possible, 0) - q.logits.where(possible, 0)
     return _outcome(p.probs, q.probs, log_ratio).sum(-1)
 
 

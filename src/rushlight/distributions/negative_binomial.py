@@ -59,5 +59,7 @@ class NegativeBinomial(ProbsOrLogits):
     def log_prob(self, value: Tensor) -> Tensor:
         self._check_value(value)
         failures, trials = self.total_count, self.total_count + value
-        ways = (trials.lgamma() - (value + 1).lgamma() - failures.lgamma()).where(trials != 0, 0)
+        some = trials != 0  # With no trials there is one way, and lgamma(1) is 0.
+        ways = trials.where(some, 1).lgamma() - (value + 1).lgamma()
+        ways = (ways - failures.where(some, 1).lgamma()).where(some, 0)
         return ways + value * F.logsigmoid(self.logits) + failures * F.logsigmoid(-self.logits)

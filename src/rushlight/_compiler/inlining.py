@@ -43,13 +43,13 @@ _IN_MEMORY = {
     "matmul": "a matrix product or convolution reads it, and needs it in memory",
     "gather": "it is indexed, and so must be in memory",
     "cast": "it is viewed as another dtype",
-    "base": "part of it is overwritten",
+    "base": "a later kernel fills part of it, as for cat, pad or a write to a view",
 }
 _OF_ITS_KIND = {
-    "matmul": "it is a matrix product, and its reader is no epilogue of it",
-    "reduce": "it is a reduction, and its reader runs over other dims",
+    "matmul": "it is a matrix product, and a reader cannot be its epilogue",
+    "reduce": "it is a reduction, and a reader runs over other dims or must wait for other work",
     "scan": "it is a scan, which is not fused with what follows",
-    "assign": "it is a write to part of a tensor",
+    "assign": "it fills part of a tensor, as for cat, pad or a write to a view",
     "scatter": "it is a write through indices",
 }
 

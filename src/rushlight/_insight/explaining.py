@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import linecache
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 from rushlight._insight.collector import BARRIER, NODE, OP, Capture
 from rushlight._insight.timeline import Event, Frame, Timeline
-from rushlight._runtime import describing, misses
+from rushlight._runtime import describing, misses, observers
 from rushlight._runtime.observers import Report
 
 
@@ -51,6 +52,7 @@ class Barrier:
     missed_at: Source | None = None
     kernels: list[Kernel] = field(default_factory=list)
     has_plan: bool = True
+    stopped: bool = False  # Whether a check failed, so that not all of its kernels ran.
 
 
 class Explanation:
@@ -83,7 +85,8 @@ class _Reader:
         for event in sorted(found, key=lambda each: each.start):
             report = self.reports[event.id]
             plan = report.binding and report.binding.plan
-            runs.setdefault((plan, report.cause, event.name, event.stack[0]), []).append(event)
+            key = plan, report.cause, event.name, event.stack[0], all(report.ticks)
+            runs.setdefault(key, []).append(event)
         firsts = [each[0] for each in runs.values()]
         self._load({at for x in firsts for at in (x.parent, *self.reports[x.id].origins)})
         return [self._barrier(each[0], len(each)) for each in runs.values()]
@@ -100,11 +103,13 @@ class _Reader:
 
     def _barrier(self, event: Event, count: int) -> Barrier:
         report = self.reports[event.id]
-        barrier = Barrier(report.cause, self._function(event), event.stack[0], count)
+        function = "fork" if report.cause == observers.FORK else self._function(event)
+        barrier = Barrier(report.cause, function, event.stack[0], count)
         if report.binding is None:
             barrier.has_plan = False
             return barrier
         recipe, sources = report.binding.plan.recipe, self._sources(report)
+        barrier.stopped = not all(report.ticks)
         if report.compiled:
             barrier.miss, at = misses.explain_miss(recipe, report.earlier)
             barrier.missed_at = None if at is None else sources[at]
@@ -117,8 +122,8 @@ class _Reader:
     def _function(self, barrier: Event) -> str:
         """An op, a module or a range that the same line opened has a better name than a frame."""
         parent = self.events.get(barrier.parent)
-        if parent is None or parent.kind == NODE or parent.stack[0] != barrier.stack[0]:
-            return barrier.name
+        if parent is None or parent.stack[0] != barrier.stack[0]:
+            return re.sub(r"^_(\w+)_method$", r"\1", barrier.name)
         return parent.name
 
     def _sources(self, report: Report) -> list[Source]:
@@ -144,7 +149,7 @@ def _counted(count: int, noun: str) -> str:
 
 def _lines(barriers: list[Barrier]) -> Iterator[str]:
     runs, compiles = sum(x.count for x in barriers), sum(bool(x.miss) for x in barriers)
-    launches = sum(x.count * len(x.kernels) for x in barriers)
+    launches = sum(x.count * len(x.kernels) for x in barriers if not x.stopped)
     totals = _counted(runs, "barrier"), _counted(compiles, "compile"), _counted(launches, "kernel")
     yield "{}, {}, {} run".format(*totals)
     if not barriers:
@@ -174,6 +179,8 @@ def _heading(number: int, barrier: Barrier) -> Iterator[str]:
     else:
         where = f", at {barrier.missed_at}" if barrier.missed_at else ""
         yield f"  Compiled{' once' * (barrier.count > 1)}{where}: {barrier.miss}"
+    if barrier.stopped:
+        yield "  A check failed, so the plan stopped and NumPy ran the ops one by one"
 
 
 def _kernel_lines(kernel: Kernel, count: int) -> Iterator[str]:

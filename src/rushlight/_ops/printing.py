@@ -155,8 +155,12 @@ def _history(tensor: Tensor) -> list[str]:
 
 
 @method
-@naming.ignored()
 def __repr__(self: Tensor) -> str:
+    with naming.ignored():  # As a decorator, it would pass for the user's line.
+        return _text(self)
+
+
+def _text(self: Tensor) -> str:
     text = "tensor(" if type(self) is Tensor else f"{type(self).__name__}("
     indent = len(text)
     text += "..." if self.is_meta else _elements(self, indent) if self._layout.numel else "[]"

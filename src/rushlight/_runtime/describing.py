@@ -9,11 +9,12 @@ from typing import Any
 
 from rushlight._compiler import inlining, symbols
 from rushlight._compiler.kernels import WRITES, Instruction, Kernel
-from rushlight._compiler.nodes import IMMEDIATES
+from rushlight._compiler.nodes import IMMEDIATES, Node
 from rushlight._compiler.symbols import Int, hint, product
 from rushlight._runtime.recipes import Recipe
 
 _MEMORY = ("load", "gather", *WRITES)
+COPIED = "the whole tensor is copied first, since its old contents are still needed"
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def _outlines(recipe: Recipe) -> tuple[list[tuple[Any, ...]], symbols.Bind]:
     """Compiling again, only when asked, spares every plan from keeping its graph."""
     trace, _, _, schedule = recipe.compile()
     kernels = [(at, each) for at, each in enumerate(schedule.steps) if isinstance(each, Kernel)]
-    outlines = [(at, _kind(x), _shares(x), _boundaries(x)) for at, x in kernels]
+    makers = {node: kernel for _, kernel in kernels for node in kernel.written}
+    outlines = [(at, _kind(x), _shares(x), _boundaries(x, makers)) for at, x in kernels]
     return outlines, trace.compile([n for _, x in kernels for n in (_flops(x), _nbytes(x))])
 
 
@@ -58,20 +60,31 @@ def _is_arithmetic(instruction: Instruction) -> bool:
     return instruction.op not in (*IMMEDIATES, *_MEMORY, "watch")
 
 
+def _call_of(node: Node) -> int:
+    """A trap's watch stands in for the result that it watches."""
+    return _call_of(node.operands[0].node) if node.op == "watch" else node.call
+
+
 def _shares(kernel: Kernel) -> dict[int, float]:
     weights: Counter[int] = Counter()
     for each in kernel.code:
         if each.op == "product":
             weights[each.call] += hint(_depth(kernel))
-        elif each.op in ("gather", *WRITES):
+        elif each.op in WRITES:
+            weights[_call_of(each.node) if each.node.op == "watch" else each.call] += 1
+        elif each.op == "gather":
             weights[each.call] += 1
         elif _is_arithmetic(each):
             weights[each.call] += inlining.cost_of(each.op)
     return {call: weight / weights.total() for call, weight in sorted(weights.items()) if weight}
 
 
-def _boundaries(kernel: Kernel) -> tuple[tuple[int, str], ...]:
-    reasons = ((node.call, node.stored_because or inlining.PARTIAL) for node in kernel.written)
+def _boundaries(kernel: Kernel, makers: dict[Node, Kernel]) -> tuple[tuple[int, str], ...]:
+    """A kernel that is not the last to write a node makes the copy that a partial write needs."""
+    reasons = (
+        (_call_of(x), (x.stored_because or inlining.PARTIAL) if makers[x] is kernel else COPIED)
+        for x in kernel.written
+    )
     return tuple(dict.fromkeys(reasons))
 
 

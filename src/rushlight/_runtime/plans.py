@@ -129,7 +129,7 @@ class _Variants:
         pairs = enumerate(zip(self.leaders or itertools.repeat(0), integers))
         self.leaders = leaders = [first.setdefault(pair, at) for at, pair in pairs]
         recording = tracing.Recording(batch.calls, batch.wiring, batch.kept, len(batch.inputs))
-        plan = Plan(Recipe(recording, batch.expendable, integers, leaders))
+        plan = Plan(Recipe(recording, batch.expendable, integers, leaders, get_num_threads()))
         self.plans = [*self.plans[1 - _MAX_VARIANTS :], plan]
         binding = plan.bind(integers)
         assert binding is not None

@@ -27,6 +27,7 @@ class Recipe:
     expendable: Sequence[int]
     integers: tuple[int, ...]
     leaders: Sequence[int]  # Each integer is taken to equal, always, the one at this position.
+    threads: int = 1
 
     def compile(self) -> Compiled:
         """Run the passes. They give the same kernels each time."""

@@ -89,6 +89,13 @@ class OpBackward(GradFn):
         pairs = zip(grads, self.outputs)
         return [like.new_zeros(layout.shape) if grad is None else grad for grad, layout in pairs]
 
+    def saved_now(self) -> list[tuple[str, Tensor]]:
+        return [
+            pair
+            for name, each in (self.saved or {}).items()
+            for pair in tape.unpacked_now(name, each if type(each) is list else [each])
+        ]
+
     def release(self) -> None:
         # A node that saved no tensor can run again, as in PyTorch, where an operand is always one.
         saved = self.saved or {}

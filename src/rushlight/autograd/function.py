@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight._core import interception
 from rushlight._core.names import Names
 from rushlight._tensor import naming, tape, writes
 from rushlight._tensor.tape import Edge, GradFn, Grads, Saved
@@ -110,6 +111,10 @@ class Function:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run ``forward`` outside autograd, and put ``backward`` on the tape."""
+        return interception.functions.call(cls, cls._run_and_record, *args, **kwargs)
+
+    @classmethod
+    def _run_and_record(cls, /, *args: Any, **kwargs: Any) -> Any:
         ctx = FunctionCtx()
         if kwargs or cls.setup_context is not Function.setup_context:
             args, kwargs = cls._by_position(args, kwargs)
@@ -179,6 +184,8 @@ def _passed_through(output: object, args: Sequence[Any], ctx: FunctionCtx) -> bo
 
 
 class _FunctionBackward(GradFn):
+    runs_user_code = True
+
     def __init__(
         self,
         function: type[Function],
@@ -262,6 +269,9 @@ class _FunctionBackward(GradFn):
                 shape = edge[0].outputs[edge[1]].shape
                 naming.check_gradient(self.name(), grad, self._input_names[at], shape)
         return found
+
+    def saved_now(self) -> list[tuple[str, Tensor]]:
+        return tape.unpacked_now("saved", self.ctx._saved or ())
 
     def release(self) -> None:
         self.ctx._saved = None

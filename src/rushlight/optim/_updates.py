@@ -53,7 +53,7 @@ class PerParameter(Optimizer):
                 loss = closure()
             barrier.settle_checks()
         # While any tensor has names, there is an interceptor.
-        update = self._update_as_a_whole if interception.active else self._update_parameter
+        update = self._update_as_a_whole if interception.ops.active else self._update_parameter
         with no_grad():
             for group in self.param_groups:
                 _refuse_differentiable(group)

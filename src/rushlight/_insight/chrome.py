@@ -127,7 +127,7 @@ class _Writer:
             elif kind == BARRIER and own in barriers:
                 more += f',"Cause":{json.dumps(barriers[own].report.cause)}'
             yield (
-                f'{head},"ts":{(start - base) / 1000:.3f},"dur":{(end - start) / 1000:.3f},'
+                f'{head},"ts":{start - base}e-3,"dur":{end - start}e-3,'
                 f'"args":{{"External id":{own},{site}{more}}}}}'
             )
 

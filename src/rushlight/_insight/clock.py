@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-PAIRS = 101
+PAIRS = 51
+_TRIES = 4
 
 
 class Pair(NamedTuple):
@@ -16,13 +17,13 @@ class Pair(NamedTuple):
 
 
 def measure_pair() -> Pair:
-    """Read both clocks at as nearly one moment as can be."""
+    """Read the counter between two readings of the clock, and keep the tightest of a few tries."""
     from rushlight._backends.cpu.scheduler import native  # Brings in LLVM.
 
     counter, now = native().counter, time.time_ns
-    before = now()
-    ticks = counter()
-    return Pair((before + now()) // 2, ticks)
+    tries = [(now(), counter(), now()) for _ in range(_TRIES)]
+    before, ticks, after = min(tries, key=lambda each: each[2] - each[0])
+    return Pair((before + after) // 2, ticks)
 
 
 def measure_pairs(count: int = PAIRS) -> list[Pair]:

@@ -18,6 +18,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any
 
 from rushlight._core import errors, interception
@@ -61,11 +62,14 @@ class ThreadLog:
         self.reports: list[tuple[int, Report]] = []  # With the id of the barrier's event.
         self.queue = pending.local.queue
         self.inside_op = False
+        # The frame that runs the innermost module, node or range, and its site. A search for the
+        # user's line that gets this far has its answer.
+        self.anchor = (0, 0)
         self.closed_early: dict[int, int] = {}  # Ranges that ended before a child: their parents.
         self.paths: dict[int, str] = {}  # Of the modules under the outermost that is running.
 
 
-Opened = tuple[ThreadLog, memoryview, int, int]  # With the event's record, id and parent.
+Opened = tuple[ThreadLog, memoryview, int, int, int]  # With the event's record, id, parent, site.
 
 
 class _Local(threading.local):
@@ -78,27 +82,45 @@ class Log:
     def __init__(self) -> None:
         self.threads: list[ThreadLog] = []
         self.labels = _Numbered()  # An op's entry, or (kind, name).
-        self.sites = _Numbered()  # The user's frames, innermost first: code, offset, code ...
+        self.sites: dict[int, list[tuple[CodeType, int]]] = {}  # Users' frames, innermost first.
         self.allocations = array.array("q")  # The fields of each ``timeline.Allocation``, flat.
         self.first_pairs: list[clock.Pair] = []
         self.shapes = self.stacks = self.memory = False
         self.captures: list[Capture] = []
+        self._lines: dict[tuple[int, ...], int] = {}  # The number of each site.
+        self._site_numbers = itertools.count()
         self._local = _Local(self.threads)
         self._live: dict[int, weakref.ref[Any]] = {}  # By the id of an array that is counted.
 
-    def _site(self, frame: Any) -> int:
-        while frame.f_code.co_filename.startswith(errors.PACKAGE) and frame.f_back is not None:
-            frame = frame.f_back
-        key: tuple[Any, ...] = (frame.f_code, frame.f_lasti)
+    def _site(self, thread: ThreadLog, frame: Any) -> int:
+        anchor, site = thread.anchor
+        while (code := frame.f_code).co_filename.startswith(errors.PACKAGE):
+            if id(frame) == anchor:
+                return site
+            if (outer := frame.f_back) is None:
+                break
+            frame = outer
+        known = None if self.stacks else self._lines.get((id(code), frame.f_lasti))
+        return self._stack_site(frame) if known is None else known
+
+    def _stack_site(self, frame: Any) -> int:
+        places = [(frame.f_code, frame.f_lasti)]
         while self.stacks and (frame := frame.f_back) is not None:
             if not frame.f_code.co_filename.startswith(errors.PACKAGE):
-                key += (frame.f_code, frame.f_lasti)
-        return self.sites[key + (key[0].co_filename,)]  # Code in two files can compare equal.
+                places.append((frame.f_code, frame.f_lasti))
+        # By id, since code is slow to hash, and the same code in two files compares equal.
+        key = tuple([each for code, offset in places for each in (id(code), offset)])
+        if key not in self._lines:
+            number = next(self._site_numbers)
+            self.sites[number] = places
+            self._lines[key] = number
+        return self._lines[key]
 
     def open(self, kind: str, name: str, forward: int = 0) -> Opened | None:
         """Start an event that is not an op's, and return what ``close`` needs."""
         try:
-            thread, site = self._local.thread, self._site(sys._getframe(1))
+            thread = self._local.thread
+            site = self._site(thread, sys._getframe(2))
             parent, own = thread.queue.origin, next(_ids)
             header = HEADER.pack(0, _now(), own, parent, forward, self.labels[kind, name], site)
             record = thread.events.append(header)
@@ -106,7 +128,7 @@ class Log:
             lost(error)
             return None
         thread.queue.origin = own
-        return thread, record, own, parent
+        return thread, record, own, parent, site
 
     def on_op(self, op: Any, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """``open`` and ``close`` are spelled out here, because every op pays."""
@@ -115,7 +137,7 @@ class Log:
             thread = self._local.thread
             if not thread.inside_op:
                 queue, own = thread.queue, next(_ids)
-                parent, site = queue.origin, self._site(sys._getframe(2))
+                parent, site = queue.origin, self._site(thread, sys._getframe(2))
                 given = _in_order(op, args, kwargs) if kwargs and self.shapes else args
                 inputs = codec.encode(given) if self.shapes else b""
                 older = _owners_in(args) if self.memory else None
@@ -153,11 +175,7 @@ class Log:
                     self._count(each._storage.value, event)
 
     def on_node(self, node: GradFn, proceed: Callable[[Grads], Grads], grads: Grads) -> Grads:
-        opened = self.open(NODE, node.name(), node.event)
-        try:
-            return proceed(grads)
-        finally:
-            close(opened)
+        return _inside(self.open(NODE, node.name(), node.event), proceed, (grads,))
 
     def on_module(self, module: Any, proceed: Callable[..., Any], /, *args: Any) -> Any:
         opened, outer = None, {}
@@ -172,23 +190,18 @@ class Log:
         except Exception as error:
             lost(error)
         try:
-            return proceed(*args)
+            return _inside(opened, proceed, args)
         finally:
             if opened:
                 thread.paths = outer
-                close(opened)
 
     def on_range(self, name: str, proceed: Callable[..., Any], /, *args: Any) -> Any:
-        opened = self.open(RANGE, name)
-        try:
-            return proceed(*args)
-        finally:
-            close(opened)
+        return _inside(self.open(RANGE, name), proceed, args)
 
     def on_barrier(self, report: Report, stored: dict[int, Value]) -> None:
         with guarded():
             thread, own = self._local.thread, next(_ids)
-            label, site = self.labels[BARRIER, _entry_point()], self._site(sys._getframe(1))
+            label, site = self.labels[BARRIER, _entry_point()], self._site(thread, sys._getframe(1))
             times = report.end, report.start
             thread.events.append(HEADER.pack(*times, own, thread.queue.origin, 0, label, site))
             thread.reports.append((own, report))
@@ -235,11 +248,23 @@ class Log:
         self._live.clear()
 
 
+def _inside(opened: Opened | None, proceed: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    if opened is None:
+        return proceed(*args)
+    thread, outer = opened[0], opened[0].anchor
+    try:
+        thread.anchor = id(sys._getframe()), opened[-1]
+        return proceed(*args)
+    finally:
+        thread.anchor = outer
+        close(opened)
+
+
 def close(opened: Opened | None) -> None:
     """End an event. Users' ranges may end in any order."""
     if opened is None:
         return
-    thread, record, own, parent = opened
+    thread, record, own, parent, _ = opened
     if thread.queue.origin == own:
         while parent in thread.closed_early:
             parent = thread.closed_early.pop(parent)

@@ -53,9 +53,11 @@ class Other:
 
 
 _HEAD = struct.Struct("<BQH")  # The tag, the address, and the length of the description.
+_NONE, _OTHER = bytes([NONE]), bytes([OTHER])
 _COUNT = struct.Struct("<BI")
 _NUMBERS = {bool: (BOOL, struct.Struct("<B?")), int: (INT, struct.Struct("<Bq"))}
 _NUMBERS[float] = FLOAT, struct.Struct("<Bd")
+_SMALL_INTS = [_NUMBERS[int][1].pack(INT, each) for each in range(1025)]  # Dims, and most sizes.
 _BY_TAG = dict(_NUMBERS.values())
 _SIZES = {tag: form.size for tag, form in _BY_TAG.items()} | {LIST: _COUNT.size}
 
@@ -75,6 +77,8 @@ class Codec:
             if isinstance(each, Tensor):
                 described = self._written.get(each._layout) or self._describe(each._layout)
                 data += _HEAD.pack(TENSOR, id(each), len(described)) + described
+            elif type(each) is int and 0 <= each < len(_SMALL_INTS):
+                data += _SMALL_INTS[each]
             else:
                 data += self._encode_other(each)
         return data
@@ -89,8 +93,8 @@ class Codec:
             tag, form = _NUMBERS[kind]
             return form.pack(tag, value)
         if isinstance(value, (list, tuple)) and _is_worth_listing(value):
-            return _COUNT.pack(LIST, len(value)) + b"".join([self.encode((x,)) for x in value])
-        return bytes([NONE if value is None else OTHER])
+            return _COUNT.pack(LIST, len(value)) + self.encode(value)
+        return _NONE if value is None else _OTHER
 
     def decode(self, data: bytes) -> list[Any]:
         """Return a ``TensorInput``, a list, a number, None or ``Other`` for each input."""

@@ -88,8 +88,8 @@ class Timeline:
 
     @functools.cached_property
     def _stacks(self) -> dict[int, tuple[Frame, ...]]:
-        numbered, kept = dict(self._log.sites).items(), None if self.capture.stacks else 2
-        return {at: tuple(map(_frame, key[:kept:2], key[1:kept:2])) for key, at in numbered}
+        sites, kept = dict(self._log.sites).items(), None if self.capture.stacks else 1
+        return {at: tuple(itertools.starmap(_frame, places[:kept])) for at, places in sites}
 
     def events(self) -> Iterator[Event]:
         """Yield events in the order that they began, but a barrier as it ended."""

@@ -10,7 +10,7 @@ import linecache
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,7 @@ from rushlight._ops.factories import zeros_like
 from rushlight._ops.table import OPS
 from rushlight._runtime import barrier
 from rushlight._tensor import backward, formulas, tape
+from rushlight._tensor.storage import Storage
 from rushlight._tensor.tape import GradFn, Grads
 from rushlight._tensor.tensor import Tensor, on_value
 from rushlight._tensor.watching import Alarm, Inputs, watch
@@ -136,7 +137,10 @@ def _inputs(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], origin: _Ori
             found.append((name, value))
         elif isinstance(value, (int, np.integer)):
             found += [(name, value)] if origin.elementwise and abs(int(value)) < 2**63 else []
-        elif name != "out":
+        elif isinstance(value, Tensor):
+            is_shown = name != "out" and (origin.elementwise or _is_inexact(value))
+            found += [(name, value)] if is_shown else []
+        elif name != "out" and value is not None:
             found += [
                 (name, x) for x in tensors_in([value]) if origin.elementwise or _is_inexact(x)
             ]
@@ -154,21 +158,35 @@ def _run_watched(
         if len(operands) > 1:
             _watch_narrowing(origin, operands[0], operands[1])
         return proceed(*args, **kwargs)
-    inputs = _inputs(op, args, kwargs, origin)
-    tensors = tensors_in((*args, *kwargs.values()))
-    before = [(each._storage, each._version) for each in tensors]
-    inputs = [(name, _as_it_is_now(x, op.name.endswith("_"))) for name, x in inputs]
-    result = proceed(*args, **kwargs)
+    tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
     if not tensors or op.name in ("set_", "resize_", "resize_as_"):
-        return result
-    storages = {storage for storage, _ in before}
-    made = [each for each in tensors_in([result]) if each._storage not in storages]
-    made += [each for each, (_, version) in zip(tensors, before) if each._version != version]
-    old = {x._storage.value for _, x in inputs if isinstance(x, Tensor)}
-    for each in made:
+        return proceed(*args, **kwargs)
+    before = {each._storage: each._storage.value for each in tensors}
+    versions = [(each._counter or each._storage).version for each in tensors]
+    # Most ops write nothing, and views make nothing, so the inputs are gathered afterwards.
+    inputs = None
+    if any(storage.sharing for storage in before):
+        inputs = _inputs(op, args, kwargs, origin)
+        inputs = [(name, _as_it_is_now(x, op.name.endswith("_"))) for name, x in inputs]
+    result = proceed(*args, **kwargs)
+    made = [each for each in tensors_in([result]) if each._storage not in before]
+    written = [x for x, old in zip(tensors, versions) if (x._counter or x._storage).version != old]
+    for each in made + written:
+        old = before.values() if inputs is None else _values(inputs)
         if _is_inexact(each) and not _is_only_moved(each._storage.value, old):
+            if inputs is None:
+                inputs = _inputs(op, args, kwargs, origin)
+                inputs = (
+                    [(name, _as_it_was(x, before)) for name, x in inputs] if written else inputs
+                )
             watch(each, inputs, Alarm(origin.op, origin.elementwise), _site(origin.place))
     return result
+
+
+def _as_it_was(operand: Any, values: dict[Storage, Value]) -> Any:
+    if not isinstance(operand, Tensor):
+        return operand
+    return on_value(values[operand._storage], operand._layout)
 
 
 def _as_it_is_now(operand: Any, will_be_written: bool) -> Any:
@@ -180,7 +198,11 @@ def _as_it_is_now(operand: Any, will_be_written: bool) -> Any:
     return operand.detach().clone() if will_be_written else formulas.snapshot(operand)
 
 
-def _is_only_moved(result: Value, inputs: set[Value]) -> bool:
+def _values(inputs: Inputs) -> list[Value]:
+    return [each._storage.value for _, each in inputs if isinstance(each, Tensor)]
+
+
+def _is_only_moved(result: Value, inputs: Iterable[Value]) -> bool:
     """Whether a result just rearranges inputs, so that a mask in it need not set off a rerun."""
     stack, seen = [result], set(inputs)
     while stack:
@@ -279,10 +301,9 @@ def _watch_gradient(node: GradFn, at: int, grad: Tensor, progress: _Progress) ->
         watch(grad, [], Alarm(subject, False, True, RuntimeError), site)
     if not _traps:
         return
-    old = {each._storage.value for _, each in inputs}
     if node.runs_user_code:
         watch(grad, inputs, _user_code_alarm(node.name(), grad), site)
-    elif not _is_only_moved(grad._storage.value, old):
+    elif not _is_only_moved(grad._storage.value, _values(inputs)):
         subject = f"{origin.op}'s backward" if origin and node in progress.inner else node.name()
         alarm = Alarm(subject, bool(origin and origin.elementwise), may_be_masked=False)
         watch(grad, inputs, alarm, site)

@@ -58,7 +58,8 @@ def function_form(entry: Op) -> Function:
     def proceed(*args: Any, out: Any = None, **kwargs: Any) -> Any:
         if out is not None:
             return _out_form(entry, out, args, kwargs)
-        if not is_composite and tape.mode.enabled and _needs_history((*args, *kwargs.values())):
+        given = (*args, *kwargs.values()) if kwargs else args
+        if not is_composite and tape.mode.enabled and _needs_history(given):
             return _run_recorded(entry, args, kwargs)
         return body(*args, **kwargs) if kwargs else direct(*args)
 

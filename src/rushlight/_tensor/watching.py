@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._backends import reference
-from rushlight._core import dtypes, errors, prims, shapes
+from rushlight._core import devices, dtypes, errors, prims, shapes
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._runtime import barrier, observers, pending, recording
@@ -114,14 +114,16 @@ def watch(
 
     ``source`` is what the program will go on to use, if that is not ``result`` itself.
     """
-    if not result._layout.numel or result.is_meta:
+    if not _has_data(result):
         return
     present = [(name, x) for name, x in inputs if not isinstance(x, Tensor) or _has_data(x)]
-    operands = [result if source is None else source, result, *(x for _, x in present)]
-    operands = [snapshot(x) if isinstance(x, Tensor) else x for x in operands]
-    names = tuple(name for name, _ in present)
+    names, given = zip(*present) if present else ((), ())
+    operands: Sequence[Any] = (result if source is None else source, result, *given)
+    is_shared = False
+    if any(x._storage.sharing for x in operands if isinstance(x, Tensor)):
+        operands = [snapshot(x) if isinstance(x, Tensor) else x for x in operands]
+        is_shared = any(x._storage.is_shared() for x in operands if isinstance(x, Tensor))
     call, values = _watch.resolve(operands, {"alarm": alarm, "names": names})
-    is_shared = any(x._storage.is_shared() for x in operands if isinstance(x, Tensor))
     if not is_shared and not recording.is_due(call, values):
         recording.enqueue(call, values).site = site
         pending.local.queue.has_watches = True
@@ -136,4 +138,4 @@ def watch(
 
 
 def _has_data(tensor: Tensor) -> bool:
-    return bool(tensor._layout.numel) and not tensor.is_meta
+    return tensor._layout.numel > 0 and tensor._layout.device is not devices.META

@@ -393,3 +393,49 @@ def test_a_watched_chain_is_still_one_kernel():
     with rl.lazy.mode("compiled"), counted() as counts, trap_nonfinite():
         y = (x * 2 + 1).log().tanh()
     assert counts["KernelLaunch"] == 1 and y.isfinite().all()
+
+
+@sizes
+def test_a_cast_is_judged_element_by_element(n):
+    x = planted(n, 1e5)
+    x[0] = INF
+    message = alarm(x.half)
+    assert "to made inf at index (5,)" in message
+    assert "input = 100000.0" in message
+
+
+@sizes
+@pytest.mark.parametrize("activation", [F.silu, F.mish, F.softsign])
+def test_an_activation_is_judged_element_by_element(n, activation):
+    x = planted(n, -INF)
+    x[0] = NAN
+    assert "made nan at index (5,)" in alarm(activation, x)
+
+
+@pytest.mark.parametrize("n", [8, 80])
+def test_autocast_may_round_a_mask_to_infinity(n):
+    x, mask = rl.ones(1, n, 4), rl.full((n, n), rl.finfo(rl.float32).min).triu(1)
+    with trap_nonfinite(), rl.autocast("cpu"):
+        result = F.scaled_dot_product_attention(x, x, x, mask)
+    assert result.dtype is rl.bfloat16
+    assert result.isfinite().all()
+
+
+@pytest.mark.parametrize("n", [8, 80])
+def test_an_overflow_in_autocasts_conversion_names_the_users_op(n):
+    def program(x):
+        with rl.autocast("cpu", dtype=rl.float16):
+            F.linear(x, rl.ones(n, n))
+
+    assert alarm(program, rl.full((n, n), 1e5)).startswith("linear made inf")
+
+
+@sizes
+def test_the_trap_adds_no_op_to_a_profile(n):
+    def ops_under(context):
+        x = rl.ones(n, requires_grad=True)
+        with rl.profiler.profile() as p, context:
+            x.exp().sum().backward()
+        return [each.name for each in p.events() if each.name.startswith("aten::")]
+
+    assert ops_under(trap_nonfinite()) == ops_under(contextlib.nullcontext())

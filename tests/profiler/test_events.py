@@ -259,3 +259,10 @@ def test_profiling_changes_neither_fusion_nor_results(every_mode):
     found = run(record_shapes=True, with_stack=True, profile_memory=True, schedule=schedule)
     assert found == expected
     assert not rl.lazy.metrics.counter_value("UncachedCompile")
+
+
+def test_autocasts_conversions_belong_to_the_op():
+    x = rl.ones(4, 4)
+    with profile() as p, rl.autocast("cpu"):
+        rl.mm(x, x)
+    assert [each.name for each in p.events() if each.name.startswith("aten::")] == ["aten::mm"]

@@ -11,15 +11,18 @@ Interceptor = Callable[..., Any]
 
 
 class Chain:
-    """The interceptors of one kind of subject. The one added last runs outermost."""
+    """The interceptors of one kind of subject. By default, the last added runs outermost."""
 
     def __init__(self) -> None:
         self.active: list[Interceptor] = []  # Empty, or holding all of them as one.
         self._users: list[Interceptor] = []
 
-    def add(self, interceptor: Interceptor) -> None:
+    def add(self, interceptor: Interceptor, *, innermost: bool = False) -> None:
         """It stays until it has been removed as often as it was added."""
-        self._users.append(interceptor)
+        if innermost:
+            self._users.insert(0, interceptor)
+        else:
+            self._users.append(interceptor)
         self._refresh()
 
     def remove(self, interceptor: Interceptor) -> None:

@@ -16,14 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import errors, interception
+from rushlight._core import errors, formats, interception
 from rushlight._core.graph import Value
 from rushlight._names import rules
 from rushlight._names.use import tensors_in
-from rushlight._ops.factories import zeros_like
 from rushlight._ops.table import OPS
 from rushlight._runtime import barrier
-from rushlight._tensor import backward, formulas, tape
+from rushlight._tensor import backward, formulas, tape, writes
 from rushlight._tensor.storage import Storage
 from rushlight._tensor.tape import GradFn, Grads
 from rushlight._tensor.tensor import Tensor, on_value
@@ -33,6 +32,13 @@ from rushlight._tensor.watching import Alarm, Inputs, watch
 _MAKERS = (rules.new, rules.like, rules.copied)
 # Ops that line their tensors' names up, although an element depends on other positions.
 _ACROSS_POSITIONS = ("layer_norm", "native_layer_norm", "rms_norm", "max_unpool")
+# Ops that only keep their input's names, although each element depends on its own position alone.
+_BY_POSITION = frozenset(
+    {"to", "dropout", "polygamma", "polygamma_", "mvlgamma"}
+    | {"gelu", "silu", "mish", "softplus", "softsign", "hardswish", "tanhshrink"}
+    | {"leaky_relu", "elu", "celu", "selu"}
+    | {"special.modified_bessel_i0", "special.modified_bessel_i1"}
+)
 _OVERWRITING = ("copy_", "fill_", "zero_")
 _MOVING_FORMULAS = ("cat", "gather", "to_copy", "copy_", "full")
 
@@ -101,7 +107,7 @@ def _on_op(op: Any, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     name, target = outer if outer[0] in (op.name, f"{op.name}_") else (op.name, None)
     hands_on = _is_in_place_form(op) or _hands_on(op, kwargs)
     origin, first_node = _here(name.replace("true_divide", "div")), next(tape.orders)
-    if op.name_rule is rules.unify and not hands_on:
+    if (op.name_rule is rules.unify or op.name in _BY_POSITION) and not hands_on:
         origin.elementwise = not op.name.startswith(_ACROSS_POSITIONS)
     try:
         if hands_on:
@@ -283,7 +289,12 @@ def _droppable(grad: Tensor | None) -> Tensor | None:
     """Pass a leaf's gradient through a write, which an alarm drops, leaving zeros."""
     if not _traps or grad is None or grad._storage.value.data is not None or tape.mode.enabled:
         return grad
-    return zeros_like(grad).copy_(grad)
+    # No op is called, so that profiles and counters show the program's work alone.
+    strides = formats.strides_for(formats.preserve_format, grad._layout)
+    copy = OPS["zeros"].body(grad.shape, dtype=grad.dtype, device=grad.device)
+    copy._layout = copy._layout.restride(grad._layout.shape, strides)
+    writes.store(copy, grad)
+    return copy
 
 
 def _leaving(this: backward.Pass, node: GradFn, found: Grads) -> Iterator[tuple[int, Tensor]]:

@@ -31,7 +31,8 @@ def set_enabled(device_type: str, enabled: bool) -> None:
     kind = devices.device(device_type).type
     if enabled and kind not in state.enabled:
         state.enabled.add(kind)
-        interception.ops.add(_intercept)
+        # Conversions are part of the op, so whatever watches ops must not see them apart.
+        interception.ops.add(_intercept, innermost=True)
     elif not enabled and kind in state.enabled:
         state.enabled.remove(kind)
         interception.ops.remove(_intercept)

@@ -9,8 +9,9 @@ the line that forced it. An op that recorded nothing did its work at once, so it
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import NamedTuple, TypeVar
 
@@ -23,6 +24,7 @@ K = TypeVar("K")
 BARRIER_OP = "(barrier)"
 # What a backward pass does to a step's results, to fit and sum them. It counts as the step's work.
 _BETWEEN_STEPS = ("sum_to_size", "to", "add")
+_BATCH = 256
 _MOST_NAMES = 4  # Of ops, in the name of a kernel.
 
 
@@ -86,17 +88,27 @@ class Accounts:
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
 
+    def walk(self) -> Iterator[list[Event]]:
+        """Yield the events in batches, placing them on the way, which saves decoding them twice."""
+        contexts, events = _Contexts(), self.timeline.events()
+        while batch := list(itertools.islice(events, _BATCH)):
+            contexts.extend(batch)
+            yield batch
+        self._contexts = contexts
+
     def place_of(self, event: int) -> Place:
-        first, contexts = self._contexts
-        return contexts[event - first].place if 0 <= event - first < len(contexts) else UNKNOWN
+        first, found = self._contexts.first, self._contexts.found
+        return found[event - first].place if 0 <= event - first < len(found) else UNKNOWN
 
     def place_of_call(self, barrier: Barrier, call: int) -> Place:
         """Return where the call at a position in a barrier's report came from."""
         return self.place_of(barrier.report.origins[call])
 
     @functools.cached_property
-    def _contexts(self) -> tuple[int, list[_Context]]:
-        return _contexts_of(self.timeline.events())
+    def _contexts(self) -> _Contexts:
+        contexts = _Contexts()
+        contexts.extend(self.timeline.events())
+        return contexts
 
     @functools.cached_property
     def kernels(self) -> list[Kernel]:
@@ -211,29 +223,35 @@ class _Context(NamedTuple):
 _OUTSIDE = _Context(UNKNOWN)
 
 
-def _contexts_of(events: Iterable[Event]) -> tuple[int, list[_Context]]:
-    """Return the first event's id, and a context for each id from there. Like events share one."""
-    first = 0
-    found: list[_Context] = []
-    known: dict[tuple[object, ...], _Context] = {}
-    last_steps: dict[int, Event] = {}  # By thread.
-    for event in events:
-        own, kind, name, thread, _, _, parent, forward, stack, _ = event
-        first = first or own
-        if kind == NODE:
-            last_steps[thread] = event
-        elif name in _BETWEEN_STEPS and (step := last_steps.get(thread)):
-            parent = step.id if stack is step.stack and parent == step.parent else parent
-        if own < first:  # A finalizer's ops came between its id and its record.
-            continue
-        found += [_OUTSIDE] * (own - first + 1 - len(found))
-        outer = found[parent - first] if parent >= first else _OUTSIDE
-        source = found[forward - first] if forward >= first else _OUTSIDE
-        key = kind, name, id(stack), id(outer), id(source)
-        if key not in known:
-            known[key] = _context(event, outer, source.place)
-        found[own - first] = known[key]
-    return first, found
+class _Contexts:
+    """A context for each id from the first event's. Like events share one."""
+
+    def __init__(self) -> None:
+        self.first = 0
+        self.found: list[_Context] = []
+        self._known: dict[tuple[object, ...], _Context] = {}
+        self._last_steps: dict[int, Event] = {}  # By thread.
+
+    def extend(self, events: Iterable[Event]) -> None:
+        first, found, known = self.first, self.found, self._known
+        for event in events:
+            own, kind, name, thread, _, _, parent, forward, stack, _ = event
+            if not first:
+                first = self.first = own
+            if kind == NODE:
+                self._last_steps[thread] = event
+            elif name in _BETWEEN_STEPS and (step := self._last_steps.get(thread)):
+                parent = step.id if stack is step.stack and parent == step.parent else parent
+            if own < first:  # A finalizer's ops came between its id and its record.
+                continue
+            while len(found) <= own - first:
+                found.append(_OUTSIDE)
+            outer = found[parent - first] if parent >= first else _OUTSIDE
+            source = found[forward - first] if forward >= first else _OUTSIDE
+            key = kind, name, id(stack), id(outer), id(source)
+            found[own - first] = known.get(key) or known.setdefault(
+                key, _context(event, outer, source.place)
+            )
 
 
 def _context(event: Event, outer: _Context, forward: Place) -> _Context:

@@ -113,7 +113,8 @@ class _Writer:
         base, starts, threads = self.base, self.starts, self.threads
         barriers = self.timeline.barriers
         heads: dict[tuple[object, ...], tuple[str, str]] = {}
-        for own, kind, name, thread, start, end, _, forward, stack, raw in self.timeline.events():
+        events = itertools.chain.from_iterable(self.accounts.walk())
+        for own, kind, name, thread, start, end, _, forward, stack, raw in events:
             if barriers:
                 self.first = self.first or own
                 while len(starts) <= own - self.first:
@@ -127,7 +128,7 @@ class _Writer:
             elif kind == BARRIER and own in barriers:
                 more += f',"Cause":{json.dumps(barriers[own].report.cause)}'
             yield (
-                f'{head},"ts":{start - base}e-3,"dur":{end - start}e-3,'
+                f'{head},"ts":{(start - base) / 1000:.3f},"dur":{(end - start) / 1000:.3f},'
                 f'"args":{{"External id":{own},{site}{more}}}}}'
             )
 

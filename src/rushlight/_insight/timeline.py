@@ -93,7 +93,8 @@ class Timeline:
 
     def events(self) -> Iterator[Event]:
         """Yield events in the order that they began, but a barrier as it ended."""
-        return heapq.merge(*map(self._events_of, list(self._log.threads)))
+        streams = [self._events_of(each) for each in list(self._log.threads)]
+        return streams[0] if len(streams) == 1 else heapq.merge(*streams)
 
     def _events_of(self, thread: ThreadLog) -> Iterator[Event]:
         blocks = (self._decode(thread.id, *each) for each in thread.events.blocks())

@@ -32,6 +32,7 @@ from rushlight._runtime import barrier, observers, pending
 from rushlight._runtime.observers import Report
 from rushlight._tensor import tape
 from rushlight._tensor.tape import GradFn, Grads
+from rushlight._tensor.tensor import Tensor
 
 # Kinds of event.
 OP, NODE, MODULE, RANGE, BARRIER = "op", "backward", "module", "range", "barrier"
@@ -158,7 +159,10 @@ class Log:
             except Exception as error:
                 lost(error)
         try:
-            if older is not None or next(tape.orders) > first_node + 1:
+            nodes_made = next(tape.orders) - first_node - 1
+            if older is None and nodes_made == 1 and type(result) is Tensor and result._grad_fn:
+                result._grad_fn.event = result._grad_fn.event or own  # The usual case.
+            elif older is not None or nodes_made:
                 self._after_op(own, first_node, tensors_in([result]) or tensors_in(args[:1]), older)
         except Exception as error:
             lost(error)

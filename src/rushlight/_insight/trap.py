@@ -12,7 +12,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,7 +43,7 @@ _OVERWRITING = ("copy_", "fill_", "zero_")
 _MOVING_FORMULAS = ("cat", "gather", "to_copy", "copy_", "full")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Origin:
     """The user's op or Function that made some nodes of the tape."""
 
@@ -104,34 +104,43 @@ def _on_op(op: Any, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     if _state.inside:
         return proceed(*args, **kwargs)
     outer = _state.form
-    name, target = outer if outer[0] in (op.name, f"{op.name}_") else (op.name, None)
-    hands_on = _is_in_place_form(op) or _hands_on(op, kwargs)
+    is_in_place, hands_on, elementwise = _traits.get(op) or _traits.setdefault(op, _traits_of(op))
+    hands_on = hands_on or kwargs.get("out") is not None
+    name, target = outer if outer[0] and outer[0] in (op.name, f"{op.name}_") else (op.name, None)
     origin, first_node = _here(name.replace("true_divide", "div")), next(tape.orders)
-    if (op.name_rule is rules.unify or op.name in _BY_POSITION) and not hands_on:
-        origin.elementwise = not op.name.startswith(_ACROSS_POSITIONS)
+    origin.elementwise = elementwise and not hands_on
     try:
         if hands_on:
             # The op inside is watched before its result is stored, so an alarm stops the write.
-            _state.form = op.name, kwargs.get("out", args[0] if _is_in_place_form(op) else None)
+            _state.form = op.name, kwargs.get("out", args[0] if is_in_place else None)
             result = proceed(*args, **kwargs)
         else:
             _state.inside = True
             result = _run_watched(op, origin, proceed, args, kwargs)
-            _watch_narrowing(origin, target, result)
+            if target is not None:
+                _watch_narrowing(origin, target, result)
     finally:
         _state.inside, _state.form = False, outer
-    for node in tape.nodes_since(first_node, tensors_in([result]) or tensors_in(args[:1])):
-        node.origin = node.origin or origin
+    if next(tape.orders) > first_node + 1:
+        for node in tape.nodes_since(first_node, tensors_in([result]) or tensors_in(args[:1])):
+            node.origin = node.origin or origin
     return result
 
 
-def _is_in_place_form(op: Any) -> bool:
-    return op.name.endswith("_") and OPS.get(op.name) is not op
+class _Traits(NamedTuple):
+    is_in_place: bool  # Whether it is the ``NAME_`` form of another op.
+    hands_on: bool  # Whether it leaves all arithmetic to other ops, and only stores or loops.
+    elementwise: bool
 
 
-def _hands_on(op: Any, kwargs: dict[str, Any]) -> bool:
-    """Whether an op leaves all of its arithmetic to other ops, and only stores or loops."""
-    return kwargs.get("out") is not None or op.name == "assign" or op.name.startswith("foreach_")
+_traits: dict[Any, _Traits] = {}
+
+
+def _traits_of(op: Any) -> _Traits:
+    is_in_place = op.name.endswith("_") and OPS.get(op.name) is not op
+    hands_on = is_in_place or op.name == "assign" or op.name.startswith("foreach_")
+    lines_up = op.name_rule is rules.unify or op.name in _BY_POSITION
+    return _Traits(is_in_place, hands_on, lines_up and not op.name.startswith(_ACROSS_POSITIONS))
 
 
 def _inputs(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], origin: _Origin) -> Inputs:
@@ -210,6 +219,12 @@ def _values(inputs: Inputs) -> list[Value]:
 
 def _is_only_moved(result: Value, inputs: Iterable[Value]) -> bool:
     """Whether a result just rearranges inputs, so that a mask in it need not set off a rerun."""
+    if (
+        result.data is None
+        and not result.error
+        and result.call.formula.name not in _MOVING_FORMULAS
+    ):
+        return result in inputs  # The usual case, and a shortcut of what follows.
     stack, seen = [result], set(inputs)
     while stack:
         if (value := stack.pop()) in seen:

@@ -4,17 +4,23 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from types import FrameType
 from typing import TypeVar
 
 T = TypeVar("T")
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-def user_line() -> str:
-    """Return the file and line of the innermost caller outside this package."""
+def user_frame() -> FrameType:
+    """Return the innermost caller outside this package."""
     frame = sys._getframe(1)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
+    return frame
+
+
+def user_line() -> str:
+    frame = user_frame()
     return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
 
 

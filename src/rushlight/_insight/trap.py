@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 import linecache
-import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -85,9 +84,7 @@ def _is_inexact(tensor: Tensor) -> bool:
 
 
 def _here(op: str) -> _Origin:
-    frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(errors.PACKAGE):
-        frame = frame.f_back
+    frame = errors.user_frame()
     return _Origin(op, frame.f_code.co_filename, frame.f_lineno)
 
 

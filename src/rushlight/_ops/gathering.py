@@ -97,7 +97,7 @@ def _one_or_more_dims(tensor: Tensor) -> Tensor:
     return tensor if tensor._layout.rank else tensor.unsqueeze(0)
 
 
-def _all_but(dim: int, rank: int) -> Axes:
+def all_but(dim: int, rank: int) -> Axes:
     return tuple(None if axis == dim else axis for axis in range(rank))
 
 
@@ -112,7 +112,7 @@ def _elementwise_index(name: str, input: Tensor, dim: int, index: Tensor) -> tup
             f"{list(input.shape)}, and be no larger except in dim {dim}"
         )
     index = checks.in_range(name, index, input.shape[dim], error=RuntimeError)
-    return index, _all_but(dim, input.ndim)
+    return index, all_but(dim, input.ndim)
 
 
 @op(names=index_rules.gather)
@@ -122,7 +122,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
         raise NotImplementedError("gather: sparse gradients are not supported")
     dim, source = wrap_dim(dim, input.ndim), _one_or_more_dims(input)
     if not index.numel():
-        return _gather_along(source, [index], _all_but(dim, source.ndim))
+        return _gather_along(source, [index], all_but(dim, source.ndim))
     places, axes = _elementwise_index("gather", source, dim, index)
     result = _gather_along(source, [places], axes)
     return result if index.ndim else standalone(result.squeeze(0))
@@ -182,7 +182,7 @@ def _slice_index(
     shape, count = input._layout.shape, index.numel()
     places = checks.in_range(name, index, shape[dim], wraps=wraps, error=error)
     places = places.reshape([count] + [1] * (len(shape) - dim - 1))
-    return places, _all_but(dim, len(shape)), (*shape[:dim], count, *shape[dim + 1 :])
+    return places, all_but(dim, len(shape)), (*shape[:dim], count, *shape[dim + 1 :])
 
 
 @op(names=index_rules.index_select)

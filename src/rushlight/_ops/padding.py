@@ -12,7 +12,7 @@ from rushlight._ops.channel_order import laid_out_like
 from rushlight._ops.comparison import where
 from rushlight._ops.copies import cat
 from rushlight._ops.factories import arange
-from rushlight._ops.gathering import take_at
+from rushlight._ops.gathering import all_but, take_at
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, functionals, op
 from rushlight._tensor.tensor import Tensor
 
@@ -81,7 +81,7 @@ def _with_own_elements(input: Tensor, dim: int, before: int, after: int, mode: s
         if max(before, after) > kept:
             raise RuntimeError(f"pad: ({before}, {after}) wraps round more than once")
         places = (places - start) % kept + start
-    axes = tuple(None if axis == dim else axis for axis in range(len(shape)))
+    axes = all_but(dim, len(shape))
     places = places.view([length] + [1] * (len(shape) - dim - 1))
     return take_at(input, [places], axes, (*shape[:dim], length, *shape[dim + 1 :]))
 

@@ -88,7 +88,7 @@ def _running_extreme(kind: type[Result], input: Tensor, dim: int, combine: str) 
     if not input.ndim:
         return kind((input.clone(), input.new_zeros((), dtype=dtypes.int64)))
     indices = _leaders(input, dim=dim, combine=combine)
-    axes = tuple(None if axis == dim else axis for axis in range(input.ndim))
+    axes = gathering.all_but(dim, input.ndim)
     return kind((gathering.take_at(input, [indices], axes, input._layout.shape), indices))
 
 

@@ -18,7 +18,7 @@ from rushlight._core.shapes import Shape
 from rushlight._names import rules
 from rushlight._ops.channel_order import is_channels_last
 from rushlight._ops.elementwise import UnsupportedDtypeError
-from rushlight._ops.gathering import take_at
+from rushlight._ops.gathering import all_but, take_at
 from rushlight._ops.normalization import _wide
 from rushlight._ops.resampling import filters
 from rushlight._ops.resampling.filters import Resize
@@ -102,7 +102,7 @@ def _resampled(input: Tensor, taps: _Taps, dim: int) -> Tensor:
     if not taps.only_copies:
         return _weigh(input, taps.places, taps.weights, dim=dim)
     shape = (*input.shape[:dim], taps.places.shape[1], *input.shape[dim + 1 :])
-    axes = tuple(None if axis == dim else axis for axis in range(input.ndim))
+    axes = all_but(dim, input.ndim)
     places = taps.places.view(shape[dim : dim + 1] + (1,) * (input.ndim - dim - 1))
     return take_at(input, [places], axes, shape)
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 
 from rushlight._compiler.access import Access, Shape, are_disjoint, restate, row_major
 from rushlight._compiler.kernels import Instruction, Kernel
-from rushlight._compiler.nodes import IMMEDIATES, Graph, Node, View, live_nodes
+from rushlight._compiler.nodes import DRIVEN, IMMEDIATES, Graph, Node, View, live_nodes
 from rushlight._compiler.symbols import all_same, product, same
 from rushlight._core import dtypes
 
@@ -41,12 +41,14 @@ _BROADCAST = "it is broadcast, and costs too much to compute for each use"
 _VIEWED = "it is read through a view that strides cannot express, or after its input is written"
 _IN_MEMORY = {
     "matmul": "a matrix product or convolution reads it, and needs it in memory",
+    "attention": "attention reads it, and needs it in memory",
     "gather": "it is indexed, and so must be in memory",
     "cast": "it is viewed as another dtype",
     "base": "a later kernel fills part of it, as for cat, pad or a write to a view",
 }
 _OF_ITS_KIND = {
     "matmul": "it is a matrix product, and a reader cannot be its epilogue",
+    "attention": "it is attention, which has a kernel of its own",
     "reduce": "it is a reduction, and a reader runs over other dims or must wait for other work",
     "scan": "it is a scan, which is not fused with what follows",
     "assign": "it fills part of a tensor, as for cat, pad or a write to a view",
@@ -168,7 +170,7 @@ class _Inliner:
         return known[-1]
 
     def _store(self, node: Node) -> None:
-        own_domain = node.is_map or node.op == "matmul"
+        own_domain = node.is_map or node.op in DRIVEN
         root = _Root(node, node.shape if own_domain else node.operands[0].shape)
         self.roots.append(root)
         if node.is_map:
@@ -176,7 +178,7 @@ class _Inliner:
             root.terms.append(term)
             root.operands = [term]
             self._inline(term, [operand.access for operand in node.operands])
-        elif node.op != "matmul":
+        elif node.op not in DRIVEN:
             root.operands = [self._term(root, each, each.access) for each in node.operands]
 
 
@@ -199,7 +201,7 @@ def _covers(term: _Term) -> bool:
 
 
 def _needed_in_memory(node: Node) -> list[tuple[Node, str]]:
-    count = {"matmul": 2, "gather": 1}.get(node.op, 0)
+    count = None if node.op in DRIVEN else int(node.op == "gather")
     needed = [(operand.node, _IN_MEMORY[node.op]) for operand in node.operands[:count]]
     needed += [(x.node, _IN_MEMORY["cast"]) for x in node.operands if x.dtype is not x.node.dtype]
     return needed if node.base is None else [*needed, (node.base, _IN_MEMORY["base"])]
@@ -246,7 +248,7 @@ def _kernel(root: _Root) -> Kernel:
             places[term] = _emit(term, places, code)
     ending = _ending(node, tuple(places[term] for term in root.operands), len(code))
     code += [each._replace(call=node.call) for each in ending]
-    return Kernel(root.domain, tuple(code), node if node.op == "matmul" else None)
+    return Kernel(root.domain, tuple(code), **({node.op: node} if node.op in DRIVEN else {}))
 
 
 def _ending(node: Node, results: tuple[int, ...], at: int) -> list[Instruction]:
@@ -261,7 +263,7 @@ def _ending(node: Node, results: tuple[int, ...], at: int) -> list[Instruction]:
         return [Instruction("scan", node.dtype, results, kind, access=rows), store]
     if node.op == "reduce":
         return [Instruction("reduce", node.dtype, results, node.detail, access=store.access), store]
-    if node.op == "matmul":
+    if node.op in DRIVEN:
         return [Instruction("product", node.dtype), store]
     return [store._replace(arguments=results)]
 

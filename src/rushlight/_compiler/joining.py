@@ -35,7 +35,8 @@ def join(first: Kernel, second: Kernel, link: Node) -> Kernel | None:
 def _may_join(first: Kernel, second: Kernel) -> bool:
     code = first.code + second.code
     return not (
-        second.matmul
+        second.operands
+        or first.attention
         or (first.matmul and second.reduced)
         or len(code) > MAX_INSTRUCTIONS
         or len({each.node for each in code}) > _MAX_STREAMS
@@ -111,7 +112,7 @@ def _writes_safely(kernel: Kernel) -> bool:
         base = store.node.base
         if base is None:
             continue
-        operands = [each.node for each in kernel.matmul.operands] if kernel.matmul else []
+        operands = [each.node for each in kernel.operands]
         if base in kernel.written or base in operands:
             return False
         for each in kernel.instructions("load", "gather"):

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from rushlight._compiler.access import Access, Shape, row_major
-from rushlight._compiler.nodes import Node
+from rushlight._compiler.nodes import Node, View
 from rushlight._compiler.symbols import Int, product
 from rushlight._core import dtypes
 
@@ -42,6 +42,7 @@ class Kernel:
     matmul: Node | None = None  # If set, the domain is (batch..., rows, columns).
     # If set, dim 0 counts chunks of the first reduced dim, which has this many elements in all.
     ragged: Int | None = None
+    attention: Node | None = None  # If set, the code only names the node that this fills.
 
     def instructions(self, *ops: str) -> Iterator[Instruction]:
         return (each for each in self.code if each.op in ops)
@@ -68,6 +69,12 @@ class Kernel:
         return self.reduced_size >= _LONG_REDUCTION and self.kept_size <= _FEW_ROWS
 
     @property
+    def operands(self) -> tuple[View, ...]:
+        """What this reads in some order of its own, rather than point by point."""
+        node = self.matmul or self.attention
+        return node.operands if node else ()
+
+    @property
     def written(self) -> list[Node]:
         return [each.node for each in self.instructions(*WRITES)]
 
@@ -75,7 +82,7 @@ class Kernel:
     def read(self) -> list[Node]:
         """The nodes that must exist before this runs, the bases of its writes among them."""
         nodes = [each.node for each in self.instructions("load", "gather")]
-        nodes += [operand.node for operand in self.matmul.operands] if self.matmul else []
+        nodes += [operand.node for operand in self.operands]
         return nodes + [node.base for node in self.written if node.base is not None]
 
     def over(self, shape: Shape, change: Callable[[Access], Access]) -> Kernel:

@@ -14,7 +14,7 @@ _CHUNK = 16384  # Fixed, so that a sum does not depend on the number of threads.
 
 def arrange(kernel: Kernel) -> list[Kernel]:
     """Return the kernel with its loops arranged; a long reduction becomes two kernels."""
-    if kernel.matmul is not None:
+    if kernel.operands:
         return [kernel]
     kernel = _coalesced(_ordered(kernel))
     return _split(kernel) if kernel.is_long_reduction else [kernel]

@@ -11,8 +11,8 @@ iota      each element is its own position
 empty     memory that later writes fill
 reduce    ``detail`` names the primitive; reduced dims stay, with size 1
 scan      a reduction that keeps every partial result; ``detail`` is the primitive and the dim
-matmul    a batch of matrix products. With a ``detail``, operand 0 has one batch dim, that many
-          dims of rows, and then any number of dims of depth
+matmul    a batch of matrix products; ``detail`` is a ``Product``
+attention the flat results of ``prims.attend`` or its gradients; ``detail`` is an ``Attention``
 gather    operand 0 is read at its own position plus operand 1
 assign    ``base``, with operand 0 written at ``target``
 scatter   the same, at ``target`` plus operand 1; ``detail`` names how to combine, if at all
@@ -24,14 +24,36 @@ any other an elementwise primitive, or ``copy``
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from rushlight._compiler.access import Access, Shape
 from rushlight._compiler.symbols import Int, product
 from rushlight._core import dtypes
 
 IMMEDIATES = frozenset({"scalar", "size", "constant", "iota"})  # These occupy no memory.
-_NOT_MAPS = IMMEDIATES | {"input", "empty", "reduce", "scan", "matmul", "assign", "scatter"}
+DRIVEN = frozenset({"matmul", "attention"})  # These have code of their own, not loops.
+_NOT_MAPS = IMMEDIATES | DRIVEN | {"input", "empty", "reduce", "scan", "assign", "scatter"}
+
+
+class Product(NamedTuple):
+    """The operands may be of a half type. The result is then float32."""
+
+    # If not 0, operand 0 has this many dims of rows, and then any number of dims of depth.
+    window_rows: int = 0
+    # If set, each index of the first batch dim sums only its own part of the depth, this long.
+    part_depth: Int | None = None
+
+
+class Attention(NamedTuple):
+    """The operands are: scale, query, key, value; for gradients, the result, its statistics and its
+    gradient; and last any mask. All but the scale have one batch shape.
+    """
+
+    backward: bool
+    causal: bool
+    has_mask: bool
+    results: tuple[Access, ...]  # Where each lies, by [part, *batch, position, width].
+    parts: Int = 1
 
 
 @dataclass(eq=False, slots=True)

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from rushlight._compiler.access import Access
-from rushlight._compiler.expressions import Expression
-from rushlight._compiler.nodes import View
-from rushlight._compiler.symbols import is_constant, product
+from collections.abc import Sequence
+
+from rushlight._compiler.access import Shape
+from rushlight._compiler.expressions import Builder, Expression
+from rushlight._compiler.nodes import Product, View
+from rushlight._compiler.symbols import Int, ceil_div, is_constant, product, round_up, smaller
 from rushlight._compiler.views import (
     broadcast_shape,
     dim_order,
     expanded,
     permuted,
+    through,
     with_unit_dims,
 )
-from rushlight._core import prims
+from rushlight._core import dtypes, prims
 from rushlight._core.shapes import inverse
 
 FEW_ROWS = 4
 _SLAB_ROWS = 128
+_PART_DEPTH, _MOST_PARTS, _SMALL_RESULT = 2048, 128, 2**16
 
 
 def matmul(left: Expression, right: Expression) -> Expression:
@@ -29,13 +33,22 @@ def matmul(left: Expression, right: Expression) -> Expression:
         # Back ends are built for few rows, so turn few columns into that.
         swap = (*range(len(batch)), len(batch) + 1, len(batch))
         return prims.permute(matmul(*(left.of(permuted(x, swap)) for x in (b, a))), swap)
-    if a.dtype.is_floating_point and _streams_better_in_slabs(a, b):
-        return _in_slabs(left.of(a), b)
     if a.dtype.is_floating_point:
-        return left.builder.add_node("matmul", a.dtype, shape, a, b)
+        narrow = _before_widening(a), _before_widening(b)
+        a, b = narrow if narrow[0].dtype is narrow[1].dtype else (a, b)
+        part = _SLAB_ROWS if _streams_better_in_slabs(a, b) else _part_depth(shape, b.shape[-2])
+        return _product(left.builder, shape, (a, b), Product(0, part))
     # Integers are rare enough to be multiplied and summed by ordinary kernels.
     terms = left.of(with_unit_dims(a, len(shape))) * left.of(with_unit_dims(b, len(batch)))
     return prims.reshape(prims.total(terms, (-2,)), shape)
+
+
+def _before_widening(view: View) -> View:
+    """Half types are best widened as they are loaded: that halves the traffic, and saves a copy."""
+    node = view.node
+    if node.op != "cast" or dtypes.widened(node.operands[0].dtype) is not view.dtype:
+        return view
+    return through(node.operands[0], view.shape, view.access) or view
 
 
 def _streams_better_in_slabs(a: View, b: View) -> bool:
@@ -51,25 +64,27 @@ def _streams_better_in_slabs(a: View, b: View) -> bool:
         and a.shape[0] <= FEW_ROWS
         and product(b.shape) >= 2**18
         and b.shape[0] >= 2 * _SLAB_ROWS
-        and b.shape[0] % _SLAB_ROWS == 0
     )
 
 
-def _in_slabs(left: Expression, b: View) -> Expression:
-    """Multiply by slabs of the right operand's rows, and add up the results."""
-    a, (rows, depth), columns = left.view, left.shape, b.shape[1]
-    slabs = depth // _SLAB_ROWS
-    operands = (
-        View(
-            x.node, x.dtype, shape, Access((step * _SLAB_ROWS, *x.access.strides), x.access.offset)
-        )
-        for x, shape, step in (
-            (a, (slabs, rows, _SLAB_ROWS), a.access.strides[1]),
-            (b, (slabs, _SLAB_ROWS, columns), b.access.strides[0]),
-        )
-    )
-    parts = left.builder.add_node("matmul", a.dtype, (slabs, rows, columns), *operands)
-    return prims.reshape(prims.total(parts, (0,)), (rows, columns))
+def _part_depth(shape: Shape, depth: Int) -> Int | None:
+    """Cut a long depth into parts if the result is too small to share among many threads.
+
+    The parts are added in double precision, so this also keeps the digits of very long sums.
+    """
+    if depth < 2 * _PART_DEPTH or product(shape) > _SMALL_RESULT:
+        return None
+    return round_up(ceil_div(depth, smaller(depth // _PART_DEPTH, _MOST_PARTS)), 64)
+
+
+def _product(builder: Builder, shape: Shape, operands: Sequence[View], how: Product) -> Expression:
+    dtype = dtypes.widened(operands[0].dtype)
+    if how.part_depth is None:
+        return builder.add_node("matmul", dtype, shape, *operands, detail=how)
+    parts = ceil_div(operands[1].shape[-2], how.part_depth)
+    repeated = (expanded(each, (parts, *each.shape)) for each in operands)
+    sums = builder.add_node("matmul", dtype, (parts, *shape), *repeated, detail=how)
+    return prims.reshape(prims.total(sums, (0,)), shape)
 
 
 def contract(left: Expression, right: Expression, sets_order: bool) -> Expression:
@@ -88,7 +103,8 @@ def contract(left: Expression, right: Expression, sets_order: bool) -> Expressio
     windows = permuted(left.view, [0, *rows, *(moving or [kept])])
     matrix = prims.reshape(right, (groups, product(depth), columns)).view
     shape = (*windows.shape[:kept], columns)
-    result = left.builder.add_node("matmul", matrix.dtype, shape, windows, matrix, detail=kept - 1)
+    part = None if sets_order else _part_depth(shape, matrix.shape[-2])
+    result = _product(left.builder, shape, (windows, matrix), Product(kept - 1, part))
     if sets_order:
         left.builder.loose.add(result.view.node)
     return prims.permute(result, inverse([0, *rows, kept]))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight._compiler import placing, products
+from rushlight._compiler import attention, placing, products
 from rushlight._compiler.access import Access, Shape, row_major
 from rushlight._compiler.expressions import Builder, Expression
 from rushlight._compiler.nodes import Graph, Node, View
@@ -23,6 +23,8 @@ from rushlight._core.layout import Layout
 _RULES: dict[str, Callable[..., Expression]] = {
     "matmul": products.matmul,
     "contract": products.contract,
+    "attend": attention.attend,
+    "attend_backward": attention.attend_backward,
     "permute": placing.permute,
     "reshape": placing.reshape,
     "crop": placing.crop,

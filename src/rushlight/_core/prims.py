@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes
+from rushlight._core import attention, dtypes
 
 Array = Any  # A NumPy array or a Traced.
 # For each dim of an indexed array: the result axis that it follows, or None to use the next index.
@@ -201,6 +201,10 @@ def contract(left: Array, right: Array, sets_order: bool) -> Array:
     product = left.reshape(groups, math.prod(rows), terms) @ right.reshape(groups, terms, columns)
     return product.reshape(groups, *rows, columns)
 
+
+# Attention, with several results in one flat array: see ``attention``.
+attend = _primitive("attend", attention.attend)
+attend_backward = _primitive("attend_backward", attention.attend_backward)
 
 # A formula may work out the sizes that these take from its operands' own.
 permute = _primitive("permute", np.transpose)

@@ -1,23 +1,20 @@
-"""Softmax, layer norm and attention: ops that work along rows."""
+"""Softmax and layer norm: ops that work along rows."""
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core import dtypes, prims
-from rushlight._core.formats import contiguous_format
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dim
-from rushlight._names import layer_rules, rules
+from rushlight._names import rules
 from rushlight._ops import elementwise
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, LOWER, functionals, op
+from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
 from rushlight._tensor.formulas import Signature, formula
-from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
 
@@ -45,12 +42,12 @@ def _wide(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor._layout.dtype.itemsize == 2 else tensor
 
 
-def _softmax_grad(grad: Tensor, result: Tensor, dim: int) -> Tensor:
+def softmax_grad(grad: Tensor, result: Tensor, dim: int) -> Tensor:
     grad = _wide(grad)
     return result * (grad - (grad * result).sum(dim, True))
 
 
-@op(grads={"input": _softmax_grad}, names=rules.keep)
+@op(grads={"input": softmax_grad}, names=rules.keep)
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """Return ``exp(input)`` scaled to sum to one along ``dim``."""
     return _softmax(input, dim=operator.index(dim), dtype=dtypes.parse(dtype, input._layout.dtype))
@@ -129,102 +126,3 @@ def layer_norm(
                 f"layer_norm: weight and bias must be {list(shape)}, not {list(parameter.shape)}"
             )
     return _normalized(input, weight, bias, float(eps), len(shape))
-
-
-def _attention_rule(
-    scores: Layout, mask: Layout | None, scale: Operand, *, causal: bool
-) -> Signature:
-    is_boolean = mask is not None and mask.dtype is dtypes.bool_
-    casts = [scores.dtype, dtypes.bool_ if is_boolean else scores.dtype, scores.dtype]
-    return Signature(
-        scores.shape, scores.dtype, casts, [scores, mask and mask.expand(scores.shape), scale]
-    )
-
-
-@formula(_attention_rule)
-def _attention_softmax(scores: Array, mask: Array, scale: Array, *, causal: bool) -> Array:
-    x, last = scores * scale, (scores.ndim - 1,)
-    if causal:
-        x = prims.where(prims.iota(x, x.shape, -1) <= prims.iota(x, x.shape, -2), x, -math.inf)
-    if mask is not None:
-        x = prims.where(mask, x, -math.inf) if prims.dtype_of(mask) is dtypes.bool_ else x + mask
-    top = prims.largest(x, last)
-    hidden = top == -math.inf  # A query that may see no key gets zeros, not NaN.
-    weights = prims.exp(x - prims.where(hidden, 0, top))
-    return weights * prims.where(hidden, 0, 1 / prims.total(weights, last))
-
-
-def _attention_grads(grad: Tensor, result: Tensor, scale: float) -> tuple[Tensor, Tensor]:
-    by_mask = _softmax_grad(grad, result, -1)
-    return by_mask * scale, by_mask
-
-
-@op(grads={("scores", "mask"): _attention_grads})
-def _attention_weights(scores: Tensor, mask: Tensor | None, scale: float, causal: bool) -> Tensor:
-    return _attention_softmax(scores, mask, scale, causal=causal)
-
-
-@op(forms=FUNCTIONAL, autocast=LOWER, names=layer_rules.attention)
-def scaled_dot_product_attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Tensor:
-    """Return ``softmax(scale * query @ key.mT + mask) @ value``. A bool mask says what to keep."""
-    dtype = query._layout.dtype
-    _check_attention(query, key, value, attn_mask)
-    if enable_gqa:
-        key, value = _repeat_heads(key, query), _repeat_heads(value, query)
-    if scale is None:
-        scale = 1 / math.sqrt(query._layout.shape[-1] or 1)
-    weights = _attention_weights(
-        _wide(query) @ _wide(key).mT, attn_mask, float(scale), bool(is_causal)
-    )
-    if dropout_p:
-        weights = functionals["dropout"](weights, dropout_p)
-    result = weights @ _wide(value)
-    if not dropout_p and _has_heads_inside(query, result):
-        return _with_heads_inside(result, dtype)
-    return result if result._layout.dtype is dtype else result.to(dtype)
-
-
-def _has_heads_inside(query: Tensor, result: Tensor) -> bool:
-    """Whether the query is [batch, position, head, width] in memory, and the result can be too."""
-    layout = query._layout
-    if layout.rank != 4 or layout.shape != result._layout.shape or 1 in layout.shape[1:3]:
-        return False
-    return layout.strides[3] == 1 and 0 < layout.strides[1] < layout.strides[2]
-
-
-@op(grads={"attended": lambda grad: grad})
-def _with_heads_inside(attended: Tensor, dtype: dtypes.dtype) -> Tensor:
-    """Scripts merge the heads of such a result by ``transpose(1, 2).view(...)``, with no copy."""
-    merged = attended.transpose(1, 2).to(dtype, copy=True, memory_format=contiguous_format)
-    return standalone(merged.transpose(1, 2))
-
-
-def _check_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> None:
-    name, dtype = "scaled_dot_product_attention", query._layout.dtype
-    if not dtype.is_floating_point or key.dtype is not dtype or value.dtype is not dtype:
-        raise RuntimeError(f"{name}: query, key and value must have one floating dtype")
-    if min(query.ndim, key.ndim, value.ndim) < 2:
-        raise RuntimeError(f"{name}: query, key and value need at least 2 dims")
-    if mask is not None and mask.dtype not in (dtypes.bool_, dtypes.float32, dtype):
-        raise RuntimeError(f"{name}: attn_mask must be bool, float32 or {dtype}, not {mask.dtype}")
-
-
-def _repeat_heads(tensor: Tensor, query: Tensor) -> Tensor:
-    heads = tensor.size(-3)
-    copies, rest = divmod(query.size(-3), heads or 1)
-    if rest:
-        raise RuntimeError(
-            f"{heads} key and value heads do not divide {query.shape[-3]} query heads"
-        )
-    *batch, _, length, width = tensor.shape
-    return tensor.unsqueeze(-3).expand(*batch, heads, copies, length, width).flatten(-4, -3)

@@ -20,7 +20,7 @@ COPIED = "the whole tensor is copied first, since its old contents are still nee
 @dataclass(frozen=True)
 class KernelInfo:
     step: int  # Its place among the plan's steps, and so in a report's ticks.
-    kind: str  # "pointwise", "reduction", "scan", "scatter", "product" or "convolution".
+    kind: str  # "pointwise", "reduction", "scan", "scatter", or as in ``_kind``.
     shares: dict[int, float]  # Of its time, by the position of each call that it does work for.
     boundaries: tuple[tuple[int, str], ...]  # For each result that it stores: the call, and why.
     flops: int
@@ -46,14 +46,19 @@ def _outlines(recipe: Recipe) -> tuple[list[tuple[Any, ...]], symbols.Bind]:
 
 
 def _kind(kernel: Kernel) -> str:
+    if kernel.attention is not None:
+        return "attention"
     if kernel.matmul is not None:
-        return "convolution" if kernel.matmul.detail else "product"
+        return "convolution" if kernel.matmul.detail.window_rows else "product"
     special = next(kernel.instructions("reduce", "scan", "scatter"), None)
     return "pointwise" if special is None else special.op.replace("reduce", "reduction")
 
 
 def _depth(kernel: Kernel) -> Int:
-    return kernel.matmul.operands[1].shape[-2] if kernel.matmul else 0
+    if kernel.matmul is None:
+        return 0
+    part = kernel.matmul.detail.part_depth
+    return kernel.operands[1].shape[-2] if part is None else part
 
 
 def _is_arithmetic(instruction: Instruction) -> bool:
@@ -90,6 +95,11 @@ def _boundaries(kernel: Kernel, makers: dict[Node, Kernel]) -> tuple[tuple[int, 
 
 def _flops(kernel: Kernel) -> Int:
     """Count one for each float op, however costly, at each point of the domain."""
+    if kernel.attention is not None:
+        _, query, key, value = kernel.operands[:4]
+        by_key, by_value = (3, 2) if kernel.attention.detail.backward else (1, 1)
+        scores = product(query.shape[:-1]) * key.shape[-2]
+        return 2 * scores * (by_key * key.shape[-1] + by_value * value.shape[-1])
     floats = (x for x in kernel.code if _is_arithmetic(x) and x.dtype.is_floating_point)
     each = sum(x.op not in ("product", "cast") for x in floats)
     return product(kernel.shape) * (each + 2 * _depth(kernel))
@@ -101,6 +111,6 @@ def _nbytes(kernel: Kernel) -> Int:
         ignored = () if each.op in ("gather", "scatter") else each.access.ignored_dims(kernel.shape)
         count = product(size for dim, size in enumerate(kernel.shape) if dim not in ignored)
         total = total + count * each.dtype.itemsize
-    for view in kernel.matmul.operands if kernel.matmul else ():
+    for view in kernel.operands:
         total = total + symbols.smaller(product(view.shape) * view.dtype.itemsize, view.node.nbytes)
     return total

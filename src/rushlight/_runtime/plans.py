@@ -70,7 +70,7 @@ class Plan:
                 else (first_output + buffer.output, 0)
             )
 
-        program = cpu.lower(schedule, locate, arena + 2, get_num_threads())
+        program = cpu.lower(schedule, cpu.Table(locate, arena, arena + 2), get_num_threads())
         self.libraries = program.libraries
         self.kernel_count = sum(isinstance(step, Kernel) for step in schedule.steps)
         self.step_count = len(schedule.steps)
@@ -79,7 +79,7 @@ class Plan:
         codes = "".join("d" if each is dtypes.float64 else "q" for each in scalar_types)
         self.pack_table = struct.Struct(f"{arena + 2}q{codes}").pack
         self._leaders = operator.itemgetter(*recipe.leaders)
-        self._prepare_binding(trace, program.words, [schedule.arena_bytes, program.most_pieces])
+        self._prepare_binding(trace, program.words, [program.arena_bytes, program.most_pieces])
 
     def _prepare_binding(self, trace: symbols.Trace, words: list[Int], extras: list[Int]) -> None:
         varying = [(at, x) for at, x in enumerate(words) if type(x) is symbols.Symbol]

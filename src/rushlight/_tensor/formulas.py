@@ -94,7 +94,9 @@ class Recorder:
         return tensor
 
     def _on_shared(self, operands: Sequence[Any], options: dict[str, Any]) -> Tensor:
-        operands = [snapshot(each) if isinstance(each, Tensor) else each for each in operands]
+        # A copy is also worth making if it is smaller than the result, which could then fuse.
+        limit = max(_SNAPSHOT_BYTES, self.resolve(operands, options)[0].result.nbytes // 2)
+        operands = [snapshot(x, limit) if isinstance(x, Tensor) else x for x in operands]
         call, inputs = self.resolve(operands, options)
         value = recording.evaluate(call, inputs)
         if not call.hollow and any(isinstance(x, Tensor) and x._storage.sharing for x in operands):
@@ -168,10 +170,10 @@ def number(value: Any, op: str) -> Any:
     raise TypeError(f"{op}: expected a tensor or a number, not {type(value).__name__}")
 
 
-def snapshot(tensor: Tensor) -> Tensor:
+def snapshot(tensor: Tensor, limit: int = _SNAPSHOT_BYTES) -> Tensor:
     """Return a private copy of what a small shared tensor spans, and any other tensor as it is."""
     layout = tensor._layout
-    small = layout.span * layout.dtype.itemsize <= _SNAPSHOT_BYTES
+    small = layout.span * layout.dtype.itemsize <= limit
     if not (small and tensor._storage.sharing and tensor._storage.is_shared()):
         return tensor
     span = tensor._storage.read(layout.restride((layout.span,), (1,))).copy()

@@ -12,7 +12,7 @@ from typing import Any
 
 from rushlight._backends.cpu import vector_math
 from rushlight._backends.cpu.host import Target
-from rushlight._backends.cpu.ir import Type, Value, Variable
+from rushlight._backends.cpu.ir import Value, Variable
 from rushlight._core import dtypes
 from rushlight._core.dtypes import bfloat16, bool_, float16, float32, float64
 
@@ -113,17 +113,10 @@ def _gcd(x: Value, y: Value) -> Value:
     with f.repeat() as go_on_if:
         a, b = larger.get(), smaller.get()
         busy = b.differs(0)
-        go_on_if(_anywhere(busy))
+        go_on_if(busy.anywhere())
         larger.set(f.select(busy, b, a))
         smaller.set(a % f.select(busy, b, 1))
     return larger.get()
-
-
-def _anywhere(condition: Value) -> Value:
-    lanes = condition.type.lanes
-    if not lanes:
-        return condition
-    return condition.function.emit(Type(f"i{lanes}"), f"bitcast {condition} to i{lanes}").differs(0)
 
 
 @contextlib.contextmanager
@@ -133,10 +126,10 @@ def when_less_finite(values: list[Value], nan_only: bool, mask: Value | None) ->
     is_nan = x.differs(x)
     suspect = is_nan if nan_only else (x - x).differs(0)
     suspect = suspect if mask is None else suspect & mask
-    with f.when(_anywhere(suspect)):
+    with f.when(suspect.anywhere()):
         for each in others:
             suspect = suspect & f.select(is_nan, each.equals(each), (each - each).equals(0))
-        with f.when(_anywhere(suspect)):
+        with f.when(suspect.anywhere()):
             yield
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 from rushlight._backends.threads import get_num_threads
+
+_USUAL_CACHE_BYTES = 512 * 1024
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Target:
     vector_bytes: int
     registers: int
     converts_half: bool
+    multiplies_pairs: bool = False  # Of bfloat16s, in one instruction.
 
     @property
     def is_x86(self) -> bool:
@@ -38,7 +42,17 @@ def host() -> Target:
         vector_bytes,
         registers=32 if is_arm or vector_bytes == 64 else 16,
         converts_half=is_arm or bool(features.get("f16c")),
+        multiplies_pairs=bool(features.get("avx512bf16")),
     )
+
+
+@functools.cache
+def cache_bytes() -> int:
+    """Return the size of one core's second-level cache, or a common size if the system hides it."""
+    with contextlib.suppress(OSError, ValueError):
+        text = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
+        return max(1024 * int(text.strip().removesuffix("K")), _USUAL_CACHE_BYTES // 2)
+    return _USUAL_CACHE_BYTES
 
 
 def cache_folder() -> Path:

@@ -114,6 +114,21 @@ class Value:
             value = combine(low, high)
         return value.lane(0)
 
+    def anywhere(self) -> Value:
+        """Return whether this condition holds in any lane."""
+        if not self.type.lanes:
+            return self
+        bits = Type(f"i{self.type.lanes}")
+        return self.function.emit(bits, f"bitcast {self} to {bits}").differs(0)
+
+    def unravelled(self, sizes: Sequence[Any]) -> list[Value]:
+        """Return the indices of this row-major position. The first size is not needed."""
+        rest, indices = self, []
+        for size in sizes[:0:-1]:
+            indices.append(rest % size)
+            rest = rest // size
+        return [rest, *reversed(indices)][: len(sizes)]
+
     def spread(self, lanes: int) -> Value:
         if self.type.lanes == lanes:
             return self
@@ -145,8 +160,11 @@ class Variable:
 
 
 class Function:
-    def __init__(self, name: str, returns: Type, parameters: Sequence[Type]) -> None:
-        self.name, self.returns = name, returns
+    def __init__(
+        self, name: str, returns: Type, parameters: Sequence[Type], is_helper: bool = False
+    ) -> None:
+        """A helper is called only from its own module, and is never inlined there."""
+        self.name, self.returns, self.is_helper = name, returns, is_helper
         self.count = 0
         self.parameters = [Value(self, each, self.new_name()) for each in parameters]
         self.allocations: list[str] = []
@@ -191,18 +209,21 @@ class Function:
         yes, no = self.unify(yes, no, lanes=condition.type.lanes)
         return self.emit(yes.type, f"select {condition}, {yes}, {no}")
 
-    def call(self, callee: str | Value, returns: Type, *arguments: Value) -> Value:
-        """Call a function by its name, or through a pointer."""
+    def call(self, callee: str | Value | Function, returns: Type, *arguments: Value) -> Value:
+        """Call an outside function by its name, one through a pointer, or one of this module."""
         if isinstance(callee, str):
             types = ", ".join(str(each.type) for each in arguments)
             self.declarations[f"declare {returns} @{callee}({types})"] = None
-        name = f"@{callee}" if isinstance(callee, str) else callee.name
+        name = callee.name if isinstance(callee, Value) else f"@{getattr(callee, 'name', callee)}"
         return self.emit(returns, f"call {returns} {name}({', '.join(map(str, arguments))})")
 
     def intrinsic(self, name: str, *operands: Any) -> Value:
         """Call an intrinsic whose operands and result have one type."""
         values = self.unify(*operands)
         return self.call(f"llvm.{name}.{values[0].type.suffix}", values[0].type, *values)
+
+    def least(self, first: Any, second: Any) -> Value:
+        return self.intrinsic("smin", first, second)
 
     def load(self, type: Type, pointer: Value, mask: Value | None = None) -> Value:
         """Load from one address or from a vector of them. Lanes that are masked off read zero."""
@@ -246,7 +267,11 @@ class Function:
         self.lines += [f"ret {returned}", f"{self.new_name('after')}:"]
 
     @contextlib.contextmanager
-    def when(self, condition: Value) -> Iterator[None]:
+    def when(self, condition: Value | None) -> Iterator[None]:
+        """With None for a condition, the block always runs."""
+        if condition is None:
+            yield
+            return
         inside, after = self.new_name("then"), self.new_name("after")
         self.lines += [f"br {condition}, label %{inside}, label %{after}", f"{inside}:"]
         yield
@@ -297,7 +322,8 @@ def module(*functions: Function) -> str:
     for function in functions:
         parameters = ", ".join(map(str, function.parameters))
         result = "void" if function.returns == VOID else function.constant(function.returns, 0)
-        parts.append(f"define {function.returns} @{function.name}({parameters}) #0 {{")
+        head = f"{function.returns} @{function.name}({parameters})"
+        parts.append(f"define {f'internal {head} noinline' if function.is_helper else head} #0 {{")
         parts += [*function.allocations, *function.lines, f"ret {result}", "}"]
     # Left to itself, LLVM splits 512-bit vectors in two on processors that have them.
     parts.append('attributes #0 = { nounwind "min-legal-vector-width"="512" "no-builtins" }')

@@ -15,6 +15,14 @@ Locate = Callable[[Node], tuple[int, Int]]
 IGNORED, UNIT = -1, -2  # Strides that are compiled in. Any other is named by its word's position.
 
 
+class Table(NamedTuple):
+    """Says where things are in the table that a run is given."""
+
+    locate: Locate
+    arena: int
+    first_scalar: int
+
+
 class Step(NamedTuple):
     """An instruction, with its numbers replaced by the positions of their words."""
 

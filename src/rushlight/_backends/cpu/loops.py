@@ -11,15 +11,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from rushlight._backends.cpu import elements, ir
 from rushlight._backends.cpu.host import Target
-from rushlight._backends.cpu.ir import I64, POINTER, VOID, Type, Value
+from rushlight._backends.cpu.ir import I64, POINTER, VOID, Type, Value, Variable
 from rushlight._backends.cpu.loop_specs import IGNORED, UNIT, LoopSpec, Step
-from rushlight._backends.cpu.matmul_tiled import tile_rows
 from rushlight._backends.cpu.reductions import Reduction
+from rushlight._backends.cpu.tiles import tile_rows
 from rushlight._compiler.kernels import WRITES, accumulator
 from rushlight._core import dtypes
 
@@ -101,8 +101,7 @@ class _Generator:
         self._read_words()
         scope = _Scope()
         self._hoist(scope, 0)
-        with self.f.count_up(first_row, end_row) as row:
-            scope = scope.entering(*self._row_indices(row))
+        with self._rows(scope, first_row, end_row) as (scope, row):
             self.row_offset = (row - first_row) * self.tile_stride - first_column
             if self.spec.has_columns:
                 self._hoist(scope, 0)
@@ -124,12 +123,24 @@ class _Generator:
                 start = self.f.word(self.table, self.word(step.word), POINTER)
                 self.bases[at] = start.at("i8", self.word(step.word + 1))
 
-    def _row_indices(self, row: Value) -> list[Value]:
-        indices = []
-        for dim in reversed(range(1, self.spec.row_rank)):
-            indices.append(row % self.word(dim))
-            row = row // self.word(dim)
-        return [row, *reversed(indices)][: self.spec.row_rank]
+    @contextlib.contextmanager
+    def _rows(self, scope: _Scope, first: Value, end: Value) -> Iterator[tuple[_Scope, Value]]:
+        """Rows are taken in runs along their last dim, since finding indices takes divisions."""
+        f, sizes = self.f, [self.word(dim) for dim in range(self.spec.row_rank)]
+        if len(sizes) < 2:
+            with f.count_up(first, end) as row:
+                yield scope.entering(*[row] * len(sizes)), row
+            return
+        reached = Variable(first)
+        with f.repeat() as go_on_if:
+            start = reached.get()
+            go_on_if(start < end)
+            *outer, inner = start.unravelled(sizes)
+            reached.set(f.least(start + sizes[-1] - inner, end))
+            scope = scope.entering(*outer)
+            self._hoist(scope, 0)
+            with f.count_up(start, reached.get()) as row:
+                yield scope.entering(inner + (row - start)), row
 
     def _along(
         self, scope: _Scope, start: Value | int, stop: Value, body: Callable[[_Scope], None]
@@ -212,7 +223,7 @@ class _Generator:
                 length = self.word(dim)
                 if self.spec.ragged and dim == self.kept_rank:
                     left = self.word(self.spec.rank) - scope.indices[0] * length
-                    length = self.f.intrinsic("smin", length, left)
+                    length = self.f.least(length, left)
                 if dim == self.vector_dim:
                     self._along(scope, 0, length, body)
                     return

@@ -6,11 +6,21 @@ import functools
 from dataclasses import dataclass, field
 from typing import Any
 
-from rushlight._backends.cpu import loop_specs, loops, matmul_blocking, matmul_thin, matmul_tiled
+from rushlight._backends.cpu import (
+    attention,
+    attention_tiled,
+    loop_specs,
+    loops,
+    matmul_blocking,
+    matmul_packing,
+    matmul_thin,
+    matmul_tiled,
+)
 from rushlight._backends.cpu.host import Target, host
 from rushlight._backends.cpu.jit import Library
-from rushlight._backends.cpu.loop_specs import Locate, LoopSpec
-from rushlight._backends.cpu.scheduler import native
+from rushlight._backends.cpu.loop_specs import LoopSpec, Table
+from rushlight._backends.cpu.matmul_sharing import PackedCopies
+from rushlight._backends.cpu.scheduler import Launch, native
 from rushlight._compiler.kernels import Kernel
 from rushlight._compiler.memory import Schedule
 from rushlight._compiler.symbols import Int, ceil_div, larger, product, round_up, smaller
@@ -18,6 +28,8 @@ from rushlight._core.counters import counts
 
 _GENERATORS: dict[type, Any] = {
     LoopSpec: loops.generate,
+    attention.AttentionSpec: attention_tiled.generate,
+    matmul_packing.PackSpec: matmul_packing.generate,
     matmul_thin.ThinSpec: matmul_thin.generate,
     matmul_tiled.TiledSpec: matmul_tiled.generate,
 }
@@ -29,11 +41,17 @@ _PIECES_PER_THREAD = 8
 class Program:
     words: list[Int] = field(default_factory=list)
     most_pieces: Int = 1
+    arena_bytes: Int = 0
     libraries: list[Library] = field(default_factory=list)  # The code lives as long as these do.
 
-    def add_step(self, driver: int, pieces: Int, words: list[Int]) -> None:
-        self.words += [driver, pieces, len(words), *words]
+    def add_step(
+        self, driver: int, pieces: Int, words: list[Int], is_preparation: bool = False
+    ) -> None:
+        self.words += [driver, pieces, len(words), int(is_preparation), *words]
         self.most_pieces = larger(self.most_pieces, pieces)
+
+    def launch(self, launch: Launch, is_preparation: bool = False) -> None:
+        self.add_step(self.address_of(launch.spec), launch.pieces, launch.words, is_preparation)
 
     def address_of(self, spec: Any) -> int:
         self.libraries.append(_library(spec, host()))
@@ -46,22 +64,29 @@ def _library(spec: Any, target: Target) -> Library:
     return Library(_GENERATORS[type(spec)](spec, target), ["kernel"])
 
 
-def lower(schedule: Schedule, locate: Locate, first_scalar: int, threads: int) -> Program:
-    """``locate`` and ``first_scalar`` say where things are in the table that a run is given."""
-    program = Program()
+def lower(schedule: Schedule, table: Table, threads: int) -> Program:
+    program, target, locate = Program(), host(), table.locate
+    copies = PackedCopies(schedule, table, target)
     for step in schedule.steps:
         if not isinstance(step, Kernel):
             program.add_step(native().check_driver, 1, list(locate(step)))
-            continue
-        spec, words = loop_specs.split(step, locate, first_scalar)
-        code = program.address_of(spec)
-        if step.matmul is None:
-            pieces, cuts = _cut(spec, step.shape, threads)
-            program.add_step(native().loop_driver, pieces, [code, *cuts, *words])
+        elif step.attention is not None:
+            program.launch(attention.plan(step.attention, locate))
         else:
-            driver, pieces, first = matmul_blocking.plan(step.matmul, code, locate, host(), threads)
-            program.add_step(program.address_of(driver), pieces, first + words)
+            spec, words = loop_specs.split(step, locate, table.first_scalar)
+            code = program.address_of(spec)
+            if step.matmul is None:
+                pieces, cuts = _cut(spec, step.shape, threads)
+                program.add_step(native().loop_driver, pieces, [code, *cuts, *words])
+                continue
+            driver = matmul_blocking.choose(step.matmul, target)
+            packing, place = copies.find(step.matmul, driver)
+            if packing is not None:
+                program.launch(packing, is_preparation=True)
+            launch = matmul_blocking.plan(step.matmul, driver, code, locate, target, threads, place)
+            program.launch(launch._replace(words=launch.words + words))
     program.words.append(0)
+    program.arena_bytes = copies.end
     return program
 
 

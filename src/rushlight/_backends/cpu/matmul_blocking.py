@@ -2,96 +2,176 @@
 
 from __future__ import annotations
 
-from typing import Any
+import os
 
-from rushlight._backends.cpu import elements, matmul_thin, matmul_tiled
-from rushlight._backends.cpu.host import Target
+from rushlight._backends.cpu import matmul_thin, matmul_tiled, tiles
+from rushlight._backends.cpu.host import Target, cache_bytes
 from rushlight._backends.cpu.loop_specs import Locate
-from rushlight._backends.cpu.matmul import Words
+from rushlight._backends.cpu.matmul import Format, Words
+from rushlight._backends.cpu.matmul_packing import PackSpec
 from rushlight._backends.cpu.matmul_thin import ThinSpec
 from rushlight._backends.cpu.matmul_tiled import TiledSpec
-from rushlight._compiler.nodes import Node
+from rushlight._backends.cpu.scheduler import Launch
+from rushlight._compiler.nodes import Node, View
 from rushlight._compiler.products import FEW_ROWS
 from rushlight._compiler.symbols import (
     Int,
     ceil_div,
     hint,
+    is_constant,
     larger,
     product,
     round_up,
     same,
     smaller,
 )
+from rushlight._core import dtypes
 
-_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 48, 512
-_MAX_BLOCK_COLUMNS = 512
+_MIN_BLOCK_ROWS = 48
+_MAX_BLOCK_BYTES_ACROSS = 2048
 _FEW_BLOCKS = 6
+# These set the order of additions, so they are the same whatever the caches.
+_BLOCK_DEPTH, _CHANNELS_AT_ONCE = int(os.environ.get("KC", 384)), 16
 _MIN_PIECE_WORK, _THIN_PIECE_WORK, _FINE_PIECE_WORK = 2**16, 2**18, 2**21  # Multiply-adds.
 
+Place = tuple[int, Int]  # A slot and an offset.
 
-def plan(
-    node: Node, epilogue: int, locate: Locate, target: Target, threads: int
-) -> tuple[ThinSpec | TiledSpec, Int, list[Int]]:
-    """Return the driver, the number of pieces, and the words that come before the epilogue's."""
+
+def choose(node: Node, target: Target) -> ThinSpec | TiledSpec:
     left, right = node.operands
-    *batch, depth, columns = right.shape
-    rows, itemsize = product(node.shape[len(batch) : -1]), node.dtype.itemsize
-    spec = _choose(node)
-    # How many pieces each matrix should give.
-    most = ceil_div(rows * columns * depth, _MIN_PIECE_WORK)
-    wanted = smaller(ceil_div(threads, product(batch)), most)
-    if isinstance(spec, ThinSpec):
-        if spec.right == "depth":  # Narrower pieces read just as well, and even out the threads.
-            wanted = larger(wanted, rows * columns * depth // _THIN_PIECE_WORK)
-        width = smaller(round_up(ceil_div(columns, wanted), 16), matmul_thin.MAX_COLUMNS)
-        block = (rows, width, depth)
-    else:
-        block = _tiled_block(rows, columns, depth, wanted, itemsize, target)
-    counts = ceil_div(rows, block[0]), ceil_div(columns, block[1])
-    operand_words: list[Any] = []
-    for view in (left, right):
-        slot, start = locate(view.node)
-        strides = (0, 0) if node.detail and view is left else view.access.strides[-2:]
-        operand_words += [slot, start + view.access.offset * itemsize, *strides]
-    words = [*Words(epilogue, len(batch), rows, columns, depth, *block, *counts, *operand_words)]
-    if node.detail:
-        words += [each for pair in zip(left.shape[1:], left.access.strides[1:]) for each in pair]
-    for dim in reversed(range(len(batch))):
-        words += [batch[dim], left.access.strides[dim], right.access.strides[dim]]
-    return spec, product((*batch, *counts)), words
-
-
-def _choose(node: Node) -> ThinSpec | TiledSpec:
-    left, right = node.operands
-    element, rows = elements.register_type(node.dtype), node.shape[-2]
-    right_kind = _contiguous_dim(right.shape, right.access.strides, {-1: "columns", -2: "depth"})
-    if node.detail:
-        depth_rank = len(left.shape) - 1 - node.detail
-        return TiledSpec(element, "windows", right_kind, node.detail, depth_rank)
-    left_kind = _contiguous_dim(left.shape, left.access.strides, {-1: "depth", -2: "rows"})
-    streams = right_kind == "columns" or right_kind == left_kind == "depth"
+    format, rows, right_kind = Format(left.dtype), node.shape[-2], _kind(right, -1, -2)
+    if row_rank := node.detail.window_rows:
+        depth_rank = len(left.shape) - (len(right.shape) - 2) - row_rank
+        return TiledSpec(format, _window_kind(node, depth_rank), right_kind, row_rank, depth_rank)
+    left_kind = _kind(left, -2, -1)
+    streams = right_kind == "across" or right_kind == left_kind == "depth"
     if streams and rows <= FEW_ROWS and same(rows, hint(rows)):
-        return ThinSpec(element, hint(rows), right_kind)
-    return TiledSpec(element, left_kind, right_kind)
+        return ThinSpec(format, hint(rows), right_kind)
+    paired = left.dtype is dtypes.bfloat16 and target.multiplies_pairs and left.shape[-1] % 2 == 0
+    return TiledSpec(Format(left.dtype, paired), left_kind, right_kind)
 
 
-def _contiguous_dim(shape: tuple[Int, ...], strides: tuple[Int, ...], names: dict[int, str]) -> str:
+def _kind(view: View, across: int, depth: int) -> str:
     """A dim of size 1 is contiguous too, but a longer one is of more use."""
-    for values in (strides, shape):
-        for dim, name in names.items():
+    names = {across: "across", depth: "depth"}
+    for values in (view.access.strides, view.shape):
+        for dim in (-1, -2):
             if same(values[dim], 1):
-                return name
+                return names[dim]
     return "neither"
 
 
+def _window_kind(node: Node, depth_rank: int) -> str:
+    left = node.operands[0]
+    strides, taps = left.access.strides, product(left.shape[len(left.shape) - depth_rank + 1 :])
+    if is_constant(strides[-1], 1):
+        return "depth"
+    if is_constant(strides[-depth_rank], 1) and node.detail.part_depth is None:
+        return "channels" if taps <= _BLOCK_DEPTH else "neither"
+    return "across" if is_constant(strides[-depth_rank - 1], 1) else "neither"
+
+
+def plan(
+    node: Node,
+    spec: ThinSpec | TiledSpec,
+    epilogue: int,
+    locate: Locate,
+    target: Target,
+    threads: int,
+    packed: Place | None = None,
+) -> Launch:
+    """Return the step, but for its epilogue's words.
+
+    ``packed`` is where a step of ``plan_packing`` has left the right operand.
+    """
+    left, right = node.operands
+    *batch, depth, columns = right.shape
+    rows, steps = product(node.shape[len(batch) : -1]), 1 + spec.format.paired
+    depth, part, matrices = depth // steps, depth // steps, product(batch)
+    if node.detail.part_depth is not None:
+        part, matrices = node.detail.part_depth // steps, product(batch[1:])
+    # How many pieces each matrix should give.
+    most = ceil_div(rows * columns * part, _MIN_PIECE_WORK)
+    wanted = smaller(ceil_div(threads, product(batch)), most)
+    if isinstance(spec, ThinSpec):
+        block = _thin_block(spec, rows, columns, part, wanted)
+    else:
+        block_depth = _block_depth(spec, left, part)
+        block = _tiled_block(spec, rows, columns, part, block_depth, wanted, target)
+    counts = ceil_div(rows, block[0]), ceil_div(columns, block[1])
+    left_words = _operand_words(left, -2, -1, spec.format, locate)
+    right_words = _operand_words(right, -1, -2, spec.format, locate)
+    if packed is not None:
+        line = tiles.VECTORS_ACROSS * target.vector_bytes
+        spec = spec._replace(right="packed")
+        right_words = [*packed, depth * spec.format.wide.itemsize, line]
+    dims: list[Int] = []
+    itemsize = left.dtype.itemsize
+    if node.detail.window_rows:
+        left_words[2:] = 0, 0
+        for size, stride in list(zip(left.shape, left.access.strides))[len(batch) :]:
+            dims += [size, stride * itemsize]
+    for dim in reversed(range(len(batch))):
+        dims += [batch[dim], *(each.access.strides[dim] * itemsize for each in node.operands)]
+    sizes = (len(batch), rows, columns, depth, part, matrices)
+    words = Words(epilogue, *sizes, *block, *counts, *left_words, *right_words)
+    return Launch(spec, product((*batch, *counts)), [*words, *dims])
+
+
+def packed_bytes(node: Node, spec: TiledSpec, target: Target) -> Int:
+    (depth, columns), itemsize = node.operands[1].shape[-2:], spec.format.wide.itemsize
+    columns = round_up(columns, tiles.tile_columns(target, itemsize))
+    return depth // (1 + spec.format.paired) * columns * itemsize
+
+
+def plan_packing(
+    node: Node, spec: TiledSpec, packed: Place, locate: Locate, target: Target
+) -> Launch:
+    """Return the step that packs all of a right operand, which has no batch."""
+    right, format = node.operands[1], spec.format
+    depth, columns = right.shape[-2] // (1 + format.paired), right.shape[-1]
+    width = 4 * tiles.tile_columns(target, format.wide.itemsize)
+    pieces = ceil_div(columns, width)
+    sizes, block = (0, 1, columns, depth, depth, 1), (1, width, depth, 1, pieces)
+    words = Words(0, *sizes, *block, *packed, 0, 0, *_operand_words(right, -1, -2, format, locate))
+    return Launch(PackSpec(format, spec.right), pieces, list(words))
+
+
+def _operand_words(
+    view: View, across: int, depth: int, format: Format, locate: Locate
+) -> list[Int]:
+    (slot, start), strides, itemsize = locate(view.node), view.access.strides, view.dtype.itemsize
+    start = start + view.access.offset * itemsize
+    return [slot, start, strides[across] * itemsize, strides[depth] * format.step_bytes]
+
+
+def _thin_block(
+    spec: ThinSpec, rows: Int, columns: Int, depth: Int, wanted: Int
+) -> tuple[Int, ...]:
+    if spec.right == "depth":  # Narrower pieces read just as well, and even out the threads.
+        wanted = larger(wanted, rows * columns * depth // _THIN_PIECE_WORK)
+    return rows, smaller(round_up(ceil_div(columns, wanted), 16), matmul_thin.MAX_COLUMNS), depth
+
+
+def _block_depth(spec: TiledSpec, left: View, depth: Int) -> Int:
+    if spec.left != "channels":
+        return ceil_div(depth, ceil_div(depth, _BLOCK_DEPTH))
+    channels = left.shape[-spec.depth_rank]
+    taps = depth // channels
+    fitting = _BLOCK_DEPTH // taps
+    whole_lines = fitting // _CHANNELS_AT_ONCE * _CHANNELS_AT_ONCE
+    return smaller(larger(whole_lines, smaller(fitting, _CHANNELS_AT_ONCE)), channels) * taps
+
+
 def _tiled_block(
-    rows: Int, columns: Int, depth: Int, wanted: Int, itemsize: int, target: Target
-) -> tuple[Int, Int, Int]:
-    tile_rows = matmul_tiled.tile_rows(target)
-    tile_columns = matmul_tiled.VECTORS_ACROSS * target.vector_bytes // itemsize
-    block_depth = ceil_div(depth, ceil_div(depth, matmul_tiled.MAX_DEPTH))
-    fitting = matmul_tiled.BLOCK_BYTES // itemsize // block_depth
-    widest = smaller(fitting, _MAX_BLOCK_COLUMNS * 4 // itemsize) // tile_columns * tile_columns
+    spec: TiledSpec, rows: Int, columns: Int, depth: Int, step: Int, wanted: Int, target: Target
+) -> tuple[Int, ...]:
+    itemsize = spec.format.wide.itemsize
+    tile_rows, tile_columns = tiles.tile_rows(target), tiles.tile_columns(target, itemsize)
+    # The rest of the cache is for the left operand, the sums and the epilogue.
+    room = min(cache_bytes() * int(os.environ.get("FR", 6)) // 16, matmul_tiled.KEPT_BYTES)
+    fitting = smaller(room // step, _MAX_BLOCK_BYTES_ACROSS) // itemsize
+    widest = larger(fitting // tile_columns, 1) * tile_columns
     # Cutting columns costs no extra packing, so do that first, while the blocks stay wide enough.
     least = ceil_div(columns, widest)
     across = smaller(round_up(least, wanted), ceil_div(columns, 4 * tile_columns))
@@ -99,8 +179,8 @@ def _tiled_block(
     # Then cut rows: finely if the packed columns can be kept, and else only as much as is needed.
     can_keep = smaller(matmul_tiled.KEPT_BYTES // itemsize // (depth * width), 1)
     fine = ceil_div(rows * width * depth, _FINE_PIECE_WORK) * can_keep
-    down = larger(ceil_div(rows, _MAX_BLOCK_ROWS), ceil_div(wanted, ceil_div(columns, width)))
+    down = larger(ceil_div(rows, matmul_tiled.MAX_ROWS), ceil_div(wanted, ceil_div(columns, width)))
     # A short matrix gets blocks of half the usual height, or it would give too few to share out.
     most = larger(rows // _MIN_BLOCK_ROWS, smaller(2 * rows // _MIN_BLOCK_ROWS, _FEW_BLOCKS))
     down = larger(down, smaller(fine, most))
-    return round_up(ceil_div(rows, down), tile_rows), width, block_depth
+    return round_up(ceil_div(rows, down), tile_rows), width, step

@@ -4,45 +4,41 @@ The packed block stays in the second-level cache while strips of the left operan
 the first. A thread keeps what it has packed for its next piece, so pieces can be short and threads
 finish together.
 
-A left operand with contiguous rows is read in place. Edge tiles are computed whole, on
-repeated rows and zero columns, and the epilogue ignores the excess. The windows of a convolution
-are read in place too, through two small tables: where each row starts, and where along it each
-step of depth lies.
+A left operand with contiguous rows is read in place. Edge tiles are computed whole, on repeated
+rows and zero columns, and the epilogue ignores the excess. The windows of a convolution are found
+through two small tables: where each row starts, and where along it each step of depth lies.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from rushlight._backends.cpu import matmul_packing, tiles
 from rushlight._backends.cpu.host import Target
-from rushlight._backends.cpu.ir import CACHE_LINE, I64, Type, Value, Variable
-from rushlight._backends.cpu.matmul import Piece
+from rushlight._backends.cpu.ir import CACHE_LINE, I64, Value, Variable
+from rushlight._backends.cpu.matmul import Format, Piece
+from rushlight._backends.cpu.matmul_packing import STRIPS_PER_PACK
+from rushlight._backends.cpu.tiles import MOST_ROWS, SHORT_ROWS, Along
 
-Along = Callable[[Value], Value]
+KEPT_BYTES = 2 * 1024 * 1024  # All blocks of a piece's packed columns, if they are to be kept.
+MAX_DEPTH, MAX_ROWS = 1024, 512  # Of a block.
+_PACKED_LEFT_BYTES = STRIPS_PER_PACK * MOST_ROWS * MAX_DEPTH * 8
 
-VECTORS_ACROSS = 2
-STRIPS_PER_PACK = 8  # Of the left operand: enough to use whole cache lines of a transposed one.
-PACKED_STRIP_LANES = 8
-BLOCK_BYTES = 192 * 1024  # One block of depth of the packed right operand.
-KEPT_BYTES = 2 * 1024 * 1024  # All of its blocks, if they are to be kept.
-MAX_DEPTH = 384
-_UNROLL = 4
-_LINES_AHEAD = 8  # Of a transposed left operand, whose lines are too far apart for the prefetcher.
-_PACKED_LEFT_BYTES = STRIPS_PER_PACK * PACKED_STRIP_LANES * MAX_DEPTH * 8
+Dims = list[tuple[Any, Any]]  # Sizes and strides.
 
 
 class TiledSpec(NamedTuple):
-    element: str
-    left: str  # Which dim is contiguous: "depth", "rows" or "neither"; or else "windows".
-    right: str  # "columns", "depth" or "neither".
+    """``left`` and ``right`` are kinds, as in ``matmul_packing``. ``right`` may be "packed".
+
+    For windows, "across" says that their last dim of rows is contiguous. "channels" says that their
+    first dim of depth is; a block then takes a few channels, and visits them tap by tap.
+    """
+
+    format: Format
+    left: str
+    right: str
     row_rank: int = 0  # Of windows.
     depth_rank: int = 0
-
-
-def tile_rows(target: Target) -> int:
-    """As many as leave registers for the operands, and no more than a packed strip holds."""
-    return 6 if target.registers == 16 else PACKED_STRIP_LANES
 
 
 def generate(spec: TiledSpec, target: Target) -> str:
@@ -53,206 +49,147 @@ def generate(spec: TiledSpec, target: Target) -> str:
 
 class _Tiled(Piece):
     def __init__(self, spec: TiledSpec, target: Target) -> None:
-        super().__init__(spec.element, target, spec.row_rank + spec.depth_rank)
+        super().__init__(spec.format, target, spec.row_rank + spec.depth_rank)
         self.spec = spec
-        self.tile_rows, self.tile_columns = tile_rows(target), VECTORS_ACROSS * self.lanes
+        self.tile_rows, self.tile_columns = (
+            tiles.tile_rows(target),
+            tiles.VECTORS_ACROSS * self.lanes,
+        )
+        self.packs_left = spec.left == "across" or (spec.left == "neither" and not spec.row_rank)
         # After the word that says whose columns these are.
         self.kept = self.scratch.at("i8", CACHE_LINE)
         self.packed_left = self.kept.at("i8", KEPT_BYTES)
-        # Windows are never packed, so their tables can take that place.
-        self.depth_table, self.row_table = self.packed_left, self.packed_left.at("i64", MAX_DEPTH)
-        self.sums = self.packed_left.at("i8", _PACKED_LEFT_BYTES)
+        self.depth_table = self.packed_left.at("i8", _PACKED_LEFT_BYTES)
+        self.line_table = self.depth_table.at("i64", MAX_DEPTH)
+        self.row_table = self.line_table.at("i64", MAX_DEPTH)
+        self.sums = self.row_table.at("i64", 2 * MAX_ROWS)
         self.sums_stride = self.given.block_columns + self.tile_columns  # Off a power of two.
 
     def emit(self) -> None:
-        f, given, rank = self.f, self.given, self.spec.row_rank
-        fits = given.depth * given.block_columns <= KEPT_BYTES // self.itemsize
-        keeps = fits & (given.blocks_down > 1)
-        is_packed = keeps & f.word(self.scratch, 0).equals(self.stack + 1)
-        f.store(self.stack + 1, self.scratch)
-        row_dims, depth_dims = self.window_dims[:rank], self.window_dims[rank:]
-        if row_dims:
-            _tabulate(self.row_table, row_dims, self.row, self.height)
-        with f.count_up(0, given.depth, given.block_depth) as start:
-            depth = self.least(given.block_depth, given.depth - start)
-            if depth_dims:
-                _tabulate(self.depth_table, depth_dims, start, depth)
-            self.packed_right = self.at(self.kept, f.select(keeps, start * given.block_columns, 0))
-            with f.when(~is_packed):
-                self._pack_right(self.at(self.right, start * given.right_depth_stride), depth)
-            left = self.at(self.left, start * given.left_depth_stride)
-            with f.count_up(0, self.height, self.tile_rows) as row:
-                self._strip(left, row, start, depth)
-
-    def _strip(self, left: Value, row: Value, start: Value, depth: Value) -> None:
         f, given = self.f, self.given
-        rows, step = self._left_rows(left, row, depth)
-        # With one block of depth, every strip is finished at once and can use the same memory.
-        own = f.select(given.depth > given.block_depth, row, 0)
-        sums = self.at(self.sums, own * self.sums_stride)
-        with f.count_up(0, self.width, self.tile_columns) as column:
-            if self.spec.left == "depth":
-                self._prefetch_next_strip(left, row, column // self.tile_columns, depth)
-            panel = self.at(self.packed_right, column * depth)
-            self._tile(rows, step, panel, depth, self.at(sums, column), start > 0)
-        with f.when((start + depth).equals(given.depth)):
-            self.finish(row, self.least(self.height - row, self.tile_rows), sums, self.sums_stride)
+        fits = self.depth * given.block_columns <= KEPT_BYTES // self.itemsize
+        self.keeps = fits & (given.blocks_down > 1)
+        self.is_packed = self.keeps & f.word(self.scratch, 0).equals(self.stack + 1)
+        f.store(self.stack + 1, self.scratch)
+        if self.spec.row_rank:
+            _tabulate(self.row_table, self.window_dims[: self.spec.row_rank], self.row, self.height)
+        with f.count_up(0, self.depth, given.block_depth) as start:
+            depth = f.least(given.block_depth, self.depth - start)
+            if self.spec.row_rank:
+                self._tabulate_depth(start, depth)
+            panel = self._panels(start, depth)
+            row = Variable(f.constant(I64, 0))
+            with f.repeat() as go_on_if:
+                go_on_if(row.get() < self.height)
+                row.set(row.get() + self._strip(row.get(), start, depth, panel))
 
-    def _prefetch_next_strip(self, left: Value, row: Value, turn: Value, depth: Value) -> None:
-        """Ask for one row with each tile, so that the requests are spread out."""
-        f = self.f
-        start = self.at(left, (row + self.tile_rows + turn) * self.given.left_row_stride)
-        with f.when(turn < self.tile_rows), f.count_up(0, depth * self.itemsize, CACHE_LINE) as at:
-            f.prefetch(start.at("i8", at))
+    def _taps(self) -> Value:
+        sizes = (size for size, _ in self.window_dims[self.spec.row_rank + 2 :])
+        taps = self.window_dims[self.spec.row_rank + 1][0]
+        for size in sizes:
+            taps = taps * size
+        return taps
 
-    def _left_rows(self, left: Value, row: Value, depth: Value) -> tuple[list[Value], Along]:
-        """Return where each row of a strip starts, and how to find a step of depth along it."""
-        rows = (self.least(row + each, self.height - 1) for each in range(self.tile_rows))
-        if self.spec.left == "depth":
-            return [self.at(left, each * self.given.left_row_stride) for each in rows], lambda k: k
-        if self.spec.left == "windows":
-            starts = [self.at(left, self.f.word(self.row_table, each)) for each in rows]
-            return starts, lambda k: self.f.word(self.depth_table, k)
-        strip = row // self.tile_rows % STRIPS_PER_PACK
-        with self.f.when(strip.equals(0)):
-            self._pack_left(left, row, depth)
-        packed = self.at(self.packed_left, strip * depth * PACKED_STRIP_LANES)
-        starts = [self.at(packed, each) for each in range(self.tile_rows)]
-        return starts, lambda k: k * PACKED_STRIP_LANES
-
-    def _tile(
-        self,
-        rows: list[Value],
-        step: Along,
-        panel: Value,
-        depth: Value,
-        sums: Value,
-        resumed: Value,
-    ) -> None:
-        f, across = self.f, range(VECTORS_ACROSS)
-        totals = [self.zeros(VECTORS_ACROSS) for _ in rows]
-        places = [
-            (total, self.at(sums, self.sums_stride * down + along * self.lanes))
-            for down, row in enumerate(totals)
-            for along, total in enumerate(row)
-        ]
-
-        def accumulate(k: Value) -> None:
-            line, shift = self.at(panel, k * self.tile_columns), step(k)
-            right = [f.load(self.vector, self.at(line, along * self.lanes)) for along in across]
-            for row, row_totals in zip(rows, totals):
-                left = f.load(Type(self.element), self.at(row, shift)).spread(self.lanes)
-                for total, vector in zip(row_totals, right):
-                    self.add_product(total, left, vector)
-
-        whole = depth & -_UNROLL
-        with f.count_up(0, whole, _UNROLL) as k:
-            for ahead in range(_UNROLL):
-                accumulate(k + ahead)
-        with f.count_up(whole, depth) as k:
-            accumulate(k)
-        with f.when(resumed):
-            for total, place in places:
-                total.set(total.get() + f.load(self.vector, place))
-        for total, place in places:
-            f.store(total.get(), place)
-
-    def _load_across(
-        self, start: Value, stride: Value | None, lanes: int, mask: Value | None
-    ) -> Value:
-        """Load elements that are neighbours, or ``stride`` apart."""
-        if stride is not None:
-            start = self.at(start, self.f.lane_numbers(lanes) * stride)
-        return self.f.load(Type(self.element, lanes), start, mask)
-
-    def _pack_left(self, left: Value, row: Value, depth: Value) -> None:
-        """Lay the next few strips out as [strip][depth][row]."""
-        f, given, lanes = self.f, self.given, PACKED_STRIP_LANES
-        stride = None if self.spec.left == "rows" else given.left_row_stride
-        most = (STRIPS_PER_PACK - 1) * self.tile_rows + lanes  # Each strip loads a whole vector.
-        count = self.least(given.rows - self.row - row, most)
-        whole = count.equals(most)
-        for condition, masked in ((whole, False), (~whole, True)):
-            with f.when(condition), f.count_up(0, depth) as k:
-                line = self.at(left, k * given.left_depth_stride + row * given.left_row_stride)
-                later = self.at(line, given.left_depth_stride * _LINES_AHEAD)
-                for at in range(0, most * self.itemsize + CACHE_LINE // 2, CACHE_LINE):
-                    f.prefetch(later.at("i8", at))
-                for strip in range(STRIPS_PER_PACK):
-                    first = strip * self.tile_rows
-                    mask = f.first_lanes(count - first, lanes) if masked else None
-                    source = self.at(line, first if stride is None else stride * first)
-                    place = self.at(self.packed_left, (depth * strip + k) * lanes)
-                    f.store(self._load_across(source, stride, lanes, mask), place)
-
-    def _pack_right(self, right: Value, depth: Value) -> None:
-        """Lay the block out as [panel][depth][column]."""
-        if self.spec.right == "depth":
-            self._pack_transposing(right, depth)
+    def _tabulate_depth(self, start: Value, depth: Value) -> None:
+        dims, zero = self.window_dims[self.spec.row_rank :], self.f.constant(I64, 0)
+        if self.spec.left != "channels":
+            _tabulate(self.depth_table, dims, self.first_step + start, depth)
             return
-        f, given, lanes = self.f, self.given, self.tile_columns
-        stride = None if self.spec.right == "columns" else given.right_column_stride
+        taps = self._taps()
+        by_taps = [*dims[1:], (depth // taps, self.itemsize)]
+        _tabulate(self.depth_table, by_taps, zero, depth, start // taps * self.itemsize)
 
-        def copy(column: Value, mask: Value | None) -> None:
-            with f.count_up(first, self.least(first + 8, depth)) as k:
-                source = self.at(
-                    right, k * given.right_depth_stride + column * given.right_column_stride
-                )
-                place = self.at(self.packed_right, column * depth + k * lanes)
-                f.store(self._load_across(source, stride, lanes, mask), place)
+    def _panels(self, start: Value, depth: Value) -> Along:
+        """Pack a block of the right operand if need be. Return how to find a column's panel."""
+        f, lines = self.f, self.tile_columns
+        if self.spec.right == "packed":
+            first = self.right.at(0, start)
+            return lambda column: first.at("i8", column * self.right.stride)
+        block = self.at(self.kept, f.select(self.keeps, start * self.given.block_columns, 0))
 
-        with f.count_up(0, depth, 8) as first:  # A few rows at a time keeps both sides streaming.
-            f.in_vectors(0, self.width, lanes, copy)
+        def place(column: Value, k: Value) -> Value:
+            k = f.word(self.line_table, k) if self.spec.left == "channels" else k
+            return self.at(block, column * depth + k * lines)
 
-    def _pack_transposing(self, right: Value, depth: Value) -> None:
-        f, side = self.f, min(self.lanes, 32 // self.itemsize)
-        padded = (self.width + (self.tile_columns - 1)) & -self.tile_columns
+        with f.when(~self.is_packed):
+            if self.spec.left == "channels":
+                channels = depth // self._taps()
+                dims = [(channels, 1), (self._taps(), channels)]
+                _tabulate(self.line_table, dims, f.constant(I64, 0), depth)
+            matmul_packing.pack_right(self, self.spec.right, start, depth, place)
+        return lambda column: self.at(block, column * depth)
 
-        def transpose(k: Value, mask: Value | None) -> None:
-            square = [f.load(Type(self.element, side), self.at(each, k), mask) for each in sources]
-            for offset, vector in enumerate(_transposed(square)):
-                place = self.at(panel, (k + offset) * self.tile_columns)
-                if mask is None:
-                    f.store(vector, place)
-                else:
-                    with f.when(k + offset < depth):
-                        f.store(vector, place)
+    def _strip(self, row: Value, start: Value, depth: Value, panel: Along) -> Value:
+        """Multiply a strip of rows by the block, and return how many rows that was."""
+        f, left = self.f, self.height - row
+        rows, shift = self._left_rows(row, start, depth)
+        is_short = left <= SHORT_ROWS
+        if not self.packs_left and self.tile_rows < 2 * SHORT_ROWS:
+            is_short = is_short | ((left > self.tile_rows) & (left <= 2 * SHORT_ROWS))
+        # With one block of depth, every strip is finished at once and can use the same memory.
+        own = f.select(self.depth > self.given.block_depth, row, 0)
+        sums = self.at(self.sums, own * self.sums_stride)
+        add = tiles.multiply_add_pairs if self.spec.format.paired else tiles.multiply_add
+        for condition, count in ((is_short, SHORT_ROWS), (~is_short, self.tile_rows)):
+            with f.when(condition), f.count_up(0, self.width, self.tile_columns) as column:
+                if self.spec.left == "depth" and not self.spec.row_rank and count > SHORT_ROWS:
+                    self._prefetch_next_strip(row, column // self.tile_columns, start, depth)
+                tile = tiles.Tile(self.vector, rows[:count], add)
+                tile.accumulate(depth, shift, self._lines_of(panel(column)))
+                tile.store(self.at(sums, column), self.sums_stride, start > 0)
+        height = f.least(left, f.select(is_short, f.constant(I64, SHORT_ROWS), self.tile_rows))
+        with f.when((start + depth).equals(self.depth)):
+            self.finish(row, height, sums, self.sums_stride)
+        return height
 
-        with f.count_up(0, padded, side) as column:
-            columns = [self.least(column + each, self.width - 1) for each in range(side)]
-            sources = [self.at(right, each * self.given.right_column_stride) for each in columns]
-            within = column & (self.tile_columns - 1)
-            panel = self.at(self.packed_right, (column - within) * depth + within)
-            f.in_vectors(0, depth, side, transpose)
+    def _lines_of(self, panel: Value) -> Along:
+        return lambda k: self.at(panel, k * self.tile_columns)
+
+    def _prefetch_next_strip(self, row: Value, turn: Value, start: Value, depth: Value) -> None:
+        """Ask for one row with each tile, so that the requests are spread out."""
+        f, length = self.f, depth * self.spec.format.step_bytes
+        first = self.left.at(row + self.tile_rows + turn, start)
+        with f.when(turn < self.tile_rows), f.count_up(0, length, CACHE_LINE) as at:
+            f.prefetch(first.at("i8", at))
+
+    def _left_rows(self, row: Value, start: Value, depth: Value) -> tuple[list[Value], Along]:
+        """Return where each row of a strip starts, and how to find a step of depth along it."""
+        f = self.f
+        if self.packs_left:
+            return self._packed_rows(row, start, depth), lambda k: k * (MOST_ROWS * self.itemsize)
+        rows = [f.least(row + each, self.height - 1) for each in range(self.tile_rows)]
+        if self.spec.row_rank:
+            starts = [self.left.start.at("i8", f.word(self.row_table, each)) for each in rows]
+            return starts, self._window_shift
+        starts = [self.left.at(each, start) for each in rows]
+        if self.spec.format.step_bytes != self.itemsize:
+            starts = matmul_packing.widen_rows(self, starts, depth, self.packed_left)
+        return starts, lambda k: k * self.itemsize
+
+    def _window_shift(self, k: Value) -> Value:
+        return self.f.word(self.depth_table, k)
+
+    def _packed_rows(self, row: Value, start: Value, depth: Value) -> list[Value]:
+        strip, into = row // self.tile_rows % STRIPS_PER_PACK, (self.tile_rows, self.packed_left)
+        with self.f.when(strip.equals(0)):
+            if self.spec.row_rank:
+                rows = self.row_table.at("i64", row), self.height - row
+                matmul_packing.pack_window_strips(self, *rows, self._window_shift, depth, *into)
+            else:
+                matmul_packing.pack_strips(self, self.spec.left, row, start, depth, *into)
+        packed = self.at(self.packed_left, strip * depth * MOST_ROWS)
+        return [self.at(packed, each) for each in range(self.tile_rows)]
 
 
-def _tabulate(table: Value, dims: list[tuple[Value, Value]], first: Value, count: Value) -> None:
+def _tabulate(table: Value, dims: Dims, first: Value, count: Value, origin: Any = 0) -> None:
     """List the positions of ``count`` elements of a strided array, from its ``first`` onwards."""
     f, (length, step) = table.function, dims[-1]
     done = Variable(f.constant(I64, 0))
     with f.repeat() as go_on_if:  # One turn for each run along the last dim: dividing is slow.
         go_on_if(done.get() < count)
-        rest, indices = first + done.get(), []
-        for size, _ in dims[:0:-1]:
-            indices.append(rest % size)
-            rest = rest // size
-        indices.append(rest)
-        start = sum(index * stride for index, (_, stride) in zip(indices, dims[::-1]))
-        run = f.intrinsic("smin", length - indices[0], count - done.get())
+        indices = (first + done.get()).unravelled([size for size, _ in dims])
+        start = sum((index * stride for index, (_, stride) in zip(indices, dims)), origin)
+        run = f.least(length - indices[-1], count - done.get())
         with f.count_up(0, run) as at:
             f.store(start + at * step, table.at("i64", done.get() + at))
         done.set(done.get() + run)
-
-
-def _transposed(rows: list[Value]) -> list[Value]:
-    """Transpose a square by swapping its off-diagonal blocks, at every size of block."""
-    side, rows = len(rows), list(rows)
-    block = side // 2
-    while block:
-        low = [lane + side - block if lane & block else lane for lane in range(side)]
-        high = [lane + block for lane in low]
-        for at in (each for each in range(side) if not each & block):
-            first, second = rows[at], rows[at + block]
-            rows[at], rows[at + block] = first.shuffled(second, low), first.shuffled(second, high)
-        block //= 2
-    return rows

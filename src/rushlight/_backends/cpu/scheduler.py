@@ -1,7 +1,8 @@
 """The native code that runs a program on a pool of threads, in one call.
 
-A program is an array of 64-bit words. Each step is ``driver, pieces, length`` and then that many
-words for the driver; a null driver ends it. A driver does one piece:
+A program is an array of 64-bit words. Each step is ``driver, pieces, length, prepares`` and then
+``length`` words for the driver; a null driver ends it. A step that only prepares for the next is
+timed with it. A driver does one piece:
 
     int driver(words, table, piece, scratch)
 
@@ -17,7 +18,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 from rushlight._backends.cpu import ir
 from rushlight._backends.cpu.host import host
@@ -34,6 +35,14 @@ LINE = 16
 _DONE, FIRST_THREAD = LINE, 2 * LINE
 _LEFT, _END, _ASLEEP, LOCK = range(4)  # Within a thread's line: its range, and how it sleeps.
 _SPINS_BEFORE_YIELD, _SPINS_BEFORE_SLEEP = 1024, 4096
+
+
+class Launch(NamedTuple):
+    """A step whose driver is generated from ``spec``."""
+
+    spec: Any
+    pieces: Any
+    words: list[Any]
 
 
 def _atomic_load(f: Function, state: Value, index: Any) -> Value:
@@ -125,14 +134,15 @@ def _run_program() -> Function:
     f = Function("run", VOID, [POINTER] * 6)
     state, program, table, scratch, status, ticks = f.parameters
     _atomic_store(f, state, _RUNNING, 1)
-    position, tick = Variable(program), Variable(ticks)
+    position, tick, prepared = Variable(program), Variable(ticks), Variable(f.constant(I64, 0))
     with f.repeat() as go_on_if:
-        with f.when(ticks.convert("ptrtoint", "i64").differs(0)):
+        with f.when(ticks.convert("ptrtoint", "i64").differs(0) & prepared.get().equals(0)):
             f.store(_cycles(f), tick.get())
             tick.set(tick.get().at("i64", 1))
         step = position.get()
         go_on_if(f.word(step, 0).differs(0))
-        driver, pieces, words = f.word(step, 0, POINTER), f.word(step, 1), step.at("i64", 3)
+        driver, pieces, words = f.word(step, 0, POINTER), f.word(step, 1), step.at("i64", 4)
+        prepared.set(f.word(step, 3))
         with f.when(pieces > 1):
             _share_step(f, state, [driver, words, table], pieces, scratch)
         with f.when(pieces.equals(1)):
@@ -183,8 +193,8 @@ def _loop_driver() -> Function:
     words, table, piece, scratch = f.parameters
     rows, columns, height, width, across = (f.word(words, at) for at in range(1, 6))
     row, column = piece // across * height, piece % across * width
-    end_row = f.intrinsic("smin", row + height, rows)
-    end_column = f.intrinsic("smin", column + width, columns)
+    end_row = f.least(row + height, rows)
+    end_column = f.least(column + width, columns)
     block = (row, end_row, column, end_column, scratch, width)
     f.call(f.word(words, 0, POINTER), VOID, words.at("i64", 6), table, *block)
     return f

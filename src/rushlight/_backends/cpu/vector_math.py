@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from rushlight._backends.cpu.ir import I1, Type, Value, Variable
+from rushlight._backends.cpu.ir import Type, Value, Variable
 
 _LN2_HIGH = 0.693359375  # Has few bits, so that its multiples are exact.
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -148,10 +148,7 @@ def _sine(x: Value, name: str, quarter_turns: int) -> Value:
     value = f.select((quadrant & 2).differs(0), -value, value)
     result = Variable(value if quarter_turns else f.select(x.equals(0), x, value))
     huge = f.intrinsic("fabs", x) > 1e5  # These need more digits of pi.
-    any_huge = (
-        f.call(f"llvm.vector.reduce.or.{huge.type.suffix}", I1, huge) if x.type.lanes else huge
-    )
-    with f.when(any_huge):
+    with f.when(huge.anywhere()):
         result.set(f.select(huge, from_c_library(name, x), result.get()))
     return result.get()
 

@@ -18,6 +18,9 @@ from rushlight._core.layout import Layout
 _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
 
+# The layout of values whose data can be used as it is, and how to read any other.
+_Reader = tuple[Layout | None, Callable[[Any], Any]]
+
 
 def view(value: Value, layout: Layout) -> np.ndarray:
     """Return the elements that ``layout`` shows of a known value, without copying them."""
@@ -75,7 +78,7 @@ def _prepare(call: Call) -> Callable[[Sequence[Any]], np.ndarray]:
         arrays = []
         for (as_it_is, read), each in zip(readers, inputs):
             arrays.append(each.data if as_it_is and each.layout is as_it_is else read(each))
-        result = function(*arrays)
+        result = raw = function(*arrays)
         if result.dtype is not numpy_dtype:
             result = prims.cast(result, dtype)
         if type(result) is not np.ndarray:
@@ -86,6 +89,8 @@ def _prepare(call: Call) -> Callable[[Sequence[Any]], np.ndarray]:
                     break
             else:
                 if result.flags.c_contiguous:
+                    if result is raw and call.lowered and len(inputs) == len(readers) in (1, 2):
+                        call.kernel = _unchecked(function, readers)
                     return result
         fresh = np.empty(shape, numpy_dtype)
         fresh[...] = result
@@ -94,10 +99,25 @@ def _prepare(call: Call) -> Callable[[Sequence[Any]], np.ndarray]:
     return kernel
 
 
-def _reader(
-    call: Call, operand: Operand, cast: dtypes.dtype | None
-) -> tuple[Layout | None, Callable[[Any], Any]]:
-    """Return the layout of values whose data can be used as it is, and how to read any other."""
+def _unchecked(function: Callable[..., Any], readers: list[_Reader]) -> Callable[..., np.ndarray]:
+    """A formula cannot branch on data, so a result that needed no mending once never will."""
+    (first, read_first), (second, read_second) = readers[0], readers[-1]
+
+    def of_one(inputs: Sequence[Any]) -> np.ndarray:
+        (x,) = inputs
+        return function(x.data if first and x.layout is first else read_first(x))
+
+    def of_two(inputs: Sequence[Any]) -> np.ndarray:
+        x, y = inputs
+        return function(
+            x.data if first and x.layout is first else read_first(x),
+            y.data if second and y.layout is second else read_second(y),
+        )
+
+    return of_one if len(readers) == 1 else of_two
+
+
+def _reader(call: Call, operand: Operand, cast: dtypes.dtype | None) -> _Reader:
     if operand is None or cast is None:
         return None, lambda absent: None
     wide = call.formula.reads_as(cast)
@@ -105,6 +125,8 @@ def _reader(
         if wide is cast and cast.is_floating_point and operand is not complex:
             return None, cast._numpy.type
         return None, lambda number: prims.cast(prims.cast(np.asarray(number), cast), wide)
-    if operand.dtype is cast is wide:
-        return operand, lambda value: view(value, operand)
+    if operand.dtype is cast is wide and operand.numel:
+        shape, dtype, strides = operand.shape, cast._numpy, operand.byte_strides
+        start = operand.offset * cast.itemsize
+        return operand, lambda value: np.ndarray(shape, dtype, value.data, start, strides)
     return None, lambda value: prims.cast(prims.cast(view(value, operand), cast), wide)

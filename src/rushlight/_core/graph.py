@@ -55,6 +55,7 @@ class Call:
         "lowered",
         "falls_back",
         "hollow",
+        "is_usual",
         "kernel",
         "form",
         "integers",
@@ -88,6 +89,7 @@ class Call:
         # Work on no elements also runs on NumPy, but there is none to speak of.
         self.falls_back = not self.lowered and all(each.numel for each in read)
         self.hollow = result.device is META or not result.numel  # There is nothing to compute.
+        self.is_usual = self.lowered and not self.hollow
         # Filled on first use, by the reference back end and by the plan cache.
         self.kernel: Callable[..., np.ndarray] | None = None
         self.form: object = None

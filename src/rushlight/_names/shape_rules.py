@@ -114,6 +114,8 @@ def ravel(use: Use) -> Names:
 
 def named_sizes(sizes: Any, names: Any = None) -> tuple[Any, Names | None]:
     """Split ``unflatten``'s sizes from their names, if they have any."""
+    if names is None and type(sizes) is tuple and sizes and type(sizes[0]) is int:
+        return sizes, None  # Testing against abstract classes is slow.
     if names is not None:
         return sizes, basics.checked(names, len(sizes))
     pairs = list(sizes.items()) if isinstance(sizes, Mapping) else sizes

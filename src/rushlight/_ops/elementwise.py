@@ -34,6 +34,7 @@ class Promotion:
 
 
 _FITS_EVERY_FLOAT = 65504
+_NUMBERS = frozenset({int, float})
 ANY = Promotion()
 NUMBERS = Promotion((INTEGER, FLOAT, COMPLEX))
 ORDERED = Promotion((BOOL, INTEGER, FLOAT))
@@ -93,12 +94,20 @@ def pointwise(
 
         @functools.wraps(function)
         def body(*args: Any, **kwargs: Any) -> Tensor:
+            given = kwargs.values()
+            if (
+                tuple(kwargs) == names[count:]
+                and len(args) == count
+                and _NUMBERS.issuperset(map(type, given))
+            ):
+                return record(*args, *given)  # As optimizers call it, for each of their tensors.
             return record(*_bind(name, names, count, defaults, args, kwargs))
 
         if all(default is None for default in defaults.values()):
             # Without keywords there is nothing to bind, once the rule has seen the operands.
             positional = Recorder(Formula(name, function, lowered), positional_rule)
             body.positional_form = positional.__call__  # type: ignore[attr-defined]
+            declaration["recorder"] = positional
         declaration.setdefault("grads", {})
         declaration.setdefault("names", rules.unify)
         return op(**declaration)(body)

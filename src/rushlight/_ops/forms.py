@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +15,7 @@ from rushlight._names.use import Rule
 from rushlight._ops import name_guard
 from rushlight._tensor import host, tape, writes
 from rushlight._tensor.derivatives import Derivative, OpBackward
+from rushlight._tensor.formulas import Recorder
 from rushlight._tensor.tensor import Tensor
 
 Function = Callable[..., Any]
@@ -40,6 +42,7 @@ class Op:
     last_fallback: int = 0  # and which of them did so last.
     function: Function = field(init=False)
     direct: Function = field(init=False)  # The body, or a cheaper form of it without keywords.
+    recorder: Recorder | None = None  # For operands that it has seen, it is all that the op does.
     backward_name: str = field(init=False)
 
     @property
@@ -54,6 +57,12 @@ def function_form(entry: Op) -> Function:
     by_place = [(at, by_name[name]) for at, name in enumerate(entry.parameters) if name in by_name]
     is_composite = entry.derivatives is None
     direct = entry.direct = getattr(body, "positional_form", body)
+    most, mode = len(entry.parameters) if entry.early_keyword else sys.maxsize, tape.mode
+    plain_keywords = set(entry.defaults).union(entry.parameters) - {
+        "names",
+        *by_name,
+        *_NUMPY_SPELLINGS,
+    }
 
     def proceed(*args: Any, out: Any = None, **kwargs: Any) -> Any:
         if out is not None:
@@ -64,12 +73,12 @@ def function_form(entry: Op) -> Function:
         return body(*args, **kwargs) if kwargs else direct(*args)
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        if entry.early_keyword and len(args) > len(entry.parameters):
+        if len(args) > most:
             args, kwargs = (args[0], *args[2:]), dict(**kwargs, **{entry.early_keyword: args[1]})
         for at, accepted in by_place:
             if at < len(args) and not isinstance(args[at], accepted):
                 raise _not_a_tensor(entry, entry.parameters[at], args[at])
-        if kwargs:
+        if kwargs and not plain_keywords.issuperset(kwargs):
             _check_keywords(entry, by_name, kwargs)
             if "names" in kwargs and "names" not in entry.parameters:
                 return name_guard.call_with_names(entry, args, kwargs)
@@ -79,9 +88,13 @@ def function_form(entry: Op) -> Function:
                 for intercept in _INTERCEPTORS:
                     return intercept(entry, proceed, *args, **kwargs)
             if kwargs:
-                return proceed(*args, **kwargs)
+                return (
+                    body(*args, **kwargs)
+                    if is_composite and "out" not in kwargs
+                    else proceed(*args, **kwargs)
+                )
             # This is ``proceed`` for the usual call, spelled out because every op pays for it.
-            if not is_composite and tape.mode.enabled and _needs_history(args):
+            if not is_composite and mode.enabled and _needs_history(args):
                 return _run_recorded(entry, args, kwargs)
             return direct(*args)
         except (TypeError, ValueError, Clash) as error:
@@ -123,8 +136,13 @@ def _not_a_tensor(entry: Op, parameter: str, value: object) -> TypeError:
 
 
 def _run_recorded(entry: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    result = tape.without_grad(entry.body if kwargs else entry.direct, *args, **kwargs)
-    bound = entry.defaults | dict(zip(entry.parameters, args)) | kwargs
+    try:
+        tape.mode.enabled = False
+        result = entry.body(*args, **kwargs) if kwargs else entry.direct(*args)
+    finally:
+        tape.mode.enabled = True
+    bound = entry.defaults | kwargs
+    bound.update(zip(entry.parameters, args))
     first = bound[entry.parameters[0]]
     for each in result if isinstance(result, tuple) else (result,):
         if each._base is None:
@@ -225,15 +243,43 @@ def _resize_out(name: str, target: Tensor, result: Tensor) -> None:
         target._layout = target._layout.restride(result._layout.shape, result._layout.strides)
 
 
-def add_operators(operator: str, function: Function, in_place: Function | None) -> None:
+def add_operators(operator: str, entry: Op, in_place: Function | None) -> None:
+    function = entry.function
     if operator in ("neg", "pos", "abs"):
         setattr(Tensor, f"__{operator}__", function)
         return
-    setattr(Tensor, f"__{operator}__", binary_operator(function))
+    setattr(Tensor, f"__{operator}__", _with_shortcut(entry, binary_operator(function), False))
     if operator not in ("eq", "ne", "lt", "le", "gt", "ge"):
-        setattr(Tensor, f"__r{operator}__", binary_operator(lambda x, y: function(y, x)))
+        reflected = binary_operator(lambda x, y: function(y, x))
+        setattr(Tensor, f"__r{operator}__", _with_shortcut(entry, reflected, True))
         if in_place:
             setattr(Tensor, f"__i{operator}__", binary_operator(in_place))
+
+
+def _with_shortcut(entry: Op, general: Function, reflected: bool) -> Function:
+    """Most ops on tiny tensors are operators, so without history these skip the checks."""
+    if entry.recorder is None:
+        return general
+    repeat, mode = entry.recorder.repeat, tape.mode
+
+    def operator(self: Tensor, other: Any) -> Any:
+        is_tracked = self._tracked or (self._base is not None and self._base._tracked)
+        if isinstance(other, Tensor):
+            is_tracked = (
+                is_tracked or other._tracked or (other._base is not None and other._base._tracked)
+            )
+        elif type(other) is not float:
+            return general(self, other)
+        if (
+            _INTERCEPTORS
+            or (is_tracked and mode.enabled)
+            or (result := repeat(self, other, reflected)) is None
+        ):
+            return general(self, other)
+        entry.calls += 1
+        return result
+
+    return operator
 
 
 def binary_operator(function: Function) -> Function:

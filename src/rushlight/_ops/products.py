@@ -99,6 +99,7 @@ def _matmul_by_other(grad: Tensor, input: Tensor, other_shape: Shape) -> Tensor:
 @op(
     grads={"input": _matmul_by_input, "other": _matmul_by_other},
     operator="matmul",
+    recorder=_matmul,
     autocast=LOWER,
     names=rules.contract,
 )

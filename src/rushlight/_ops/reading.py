@@ -114,6 +114,13 @@ def item(self: Tensor) -> Any:
     """Return the only element as a Python number."""
     if self._layout.numel != 1:
         raise RuntimeError(f"a tensor with {self._layout.numel} elements is not one number")
+    value = self._storage.value
+    if (
+        value.data is not None
+        and value.layout.numel == 1
+        and value.layout.dtype is self._layout.dtype
+    ):
+        return value.data.item()
     if self.is_meta:
         raise RuntimeError("item: a tensor on the meta device has no data to read")
     return _contents(self).item()

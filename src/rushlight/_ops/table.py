@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from rushlight._names.use import Rule
 from rushlight._ops.forms import Function, Op, add_operators, function_form, in_place_form
 from rushlight._tensor.derivatives import Declared, Derivative
+from rushlight._tensor.formulas import Recorder
 from rushlight._tensor.tensor import Tensor
 
 F = TypeVar("F", bound=Function)
@@ -41,6 +42,7 @@ def op(
     history: str = "",
     early_keyword: str = "",
     autocast: str = "",
+    recorder: Recorder | None = None,
 ) -> Callable[[F], F]:
     """Declare an op.
 
@@ -49,7 +51,8 @@ def op(
     ``names`` is the rule for dim names; an op without one refuses named tensors.
     With ``namespace="linalg"`` the op is called ``linalg.NAME``, and is offered there alone.
     ``inplace`` adds ``NAME_`` in the forms that it gives; True is the method.
-    ``operator="add"`` adds ``__add__``, ``__radd__`` and ``__iadd__``.
+    ``operator="add"`` adds ``__add__``, ``__radd__`` and ``__iadd__``. If the body only passes its
+    operands to a ``recorder``, operators take those that it has seen straight there.
     ``early_keyword="alpha"`` lets ``add(x, 2, y)`` mean ``add(x, y, alpha=2)``, as old scripts do.
     A leading underscore keeps an op private; a trailing double one, as in ``sum__``, is dropped.
     ``history="Pow"`` shows the op's ``grad_fn`` as ``PowBackward0``. A public op's parameters
@@ -57,8 +60,8 @@ def op(
     """
 
     def declare(body: F) -> F:
-        entry = _entry(body, grads, names)
-        entry.early_keyword, entry.autocast = early_keyword, autocast
+        entry = _entry(body, grads, names, early_keyword)
+        entry.autocast, entry.recorder = autocast, recorder
         entry.backward_name = (history or entry.name.title().replace("_", "")) + "Backward0"
         if namespace:
             for name in (entry.name, *aliases):
@@ -73,7 +76,7 @@ def op(
                 if in_place:
                     _publish(name + "_", in_place, inplace)
             if operator:
-                add_operators(operator, entry.function, in_place)
+                add_operators(operator, entry, in_place)
         return cast(F, entry.function)
 
     return declare
@@ -99,14 +102,16 @@ def defaults_of(function: Function) -> dict[str, Any]:
     return defaults | (function.__kwdefaults__ or {})
 
 
-def _entry(body: Function, grads: Declared | None, name_rule: Rule | None) -> Op:
+def _entry(
+    body: Function, grads: Declared | None, name_rule: Rule | None, early_keyword: str
+) -> Op:
     declared = getattr(body, "__wrapped__", body)
     code = declared.__code__
     positional = code.co_varnames[: code.co_argcount]
     derivatives = None if grads is None else [Derivative(*pair) for pair in grads.items()]
     name = body.__name__.removesuffix("__").lstrip("_")
     entry = Op(name, body, positional, defaults_of(declared), derivatives)
-    entry.name_rule = name_rule
+    entry.name_rule, entry.early_keyword = name_rule, early_keyword
     if code.co_flags & _HAS_REST:
         entry.rest_name = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
     entry.function = functools.wraps(body)(function_form(entry))

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
+from itertools import chain, compress, count, filterfalse, repeat
 from typing import Any
 
 from rushlight._core import refcounts
 from rushlight._core.graph import Call, Value
+
+_CALL, _INPUTS, _TARGET = map(operator.attrgetter, ("call", "inputs", "target"))
 
 
 class Batch:
@@ -16,16 +20,16 @@ class Batch:
 
     def __init__(self, values: list[Value]) -> None:
         self.values = values
-        self.calls: tuple[Call, ...] = tuple([value.call for value in values])
-        self.operands: list[Any] = [value.inputs for value in values]
-        self.inputs: list[Value] = []
-        self.scalars: list[Any] = []
+        self.calls: tuple[Call, ...] = tuple(map(_CALL, values))
+        self.operands: list[Any] = list(map(_INPUTS, values))
+        self.inputs: list[Value]
+        self.scalars: list[Any]
         self.wiring, overwritten = self._wire()
         uses = Counter(self.wiring)
         # A reference that this batch does not account for is a storage's, the tape's or another
         # thread's. Without one, a result need not be stored and an input's buffer can be reused.
-        held = enumerate(refcounts.holders(values))
-        self.kept = tuple([at for at, count in held if count > uses.get(at, 0) + 1])
+        others = map(operator.sub, refcounts.holders(values), map(uses.get, count(), repeat(0)))
+        self.kept = tuple(compress(count(), map(operator.gt, others, repeat(1))))
         counts = refcounts.holders(self.inputs) if overwritten else []
         self.expendable = tuple(
             [slot for slot in overwritten if counts[slot] == uses[~slot] and self._writable(slot)]
@@ -33,22 +37,18 @@ class Batch:
 
     def _wire(self) -> tuple[tuple[int, ...], list[int]]:
         """Return the wiring, and the slots of the inputs that writes replace."""
-        sources = {id(value): at for at, value in enumerate(self.values)}
-        wiring, overwritten = [], []
-        inputs, scalars = self.inputs, self.scalars
-        for call, operands in zip(self.calls, self.operands):
-            for operand in operands or ():
-                if type(operand) is Value:
-                    source = sources.get(id(operand))
-                    if source is None:
-                        source = sources[id(operand)] = ~len(inputs)
-                        inputs.append(operand)
-                    wiring.append(source)
-                elif operand is not None:
-                    scalars.append(operand)
-            if call.target is not None and operands and wiring[-1] < 0:
-                overwritten.append(~wiring[-1])
-        return tuple(wiring), overwritten
+        # Every op pays for this, so the loops are all the interpreter's own.
+        operands = list(chain.from_iterable(filter(None, self.operands)))
+        are_values = list(map(isinstance, operands, repeat(Value)))
+        read = list(compress(operands, are_values))
+        others = compress(operands, map(operator.not_, are_values))
+        self.scalars = [each for each in others if each is not None]
+        sources = dict(zip(self.values, count()))
+        self.inputs = list(filterfalse(sources.__contains__, dict.fromkeys(read)))
+        sources.update(zip(self.inputs, count(-1, -1)))
+        writes = compress(self.operands, map(_TARGET, self.calls))
+        replaced = [sources[each[-1]] for each in writes if each]
+        return tuple(map(sources.__getitem__, read)), [~each for each in replaced if each < 0]
 
     def _writable(self, slot: int) -> bool:
         data = self.inputs[slot].data

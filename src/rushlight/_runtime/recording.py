@@ -43,7 +43,10 @@ def is_due(call: Call, inputs: list[Any]) -> bool:
         return True
     if mode != "auto" or not call.small:
         return False
-    return not any(type(each) is Value and each.data is None for each in inputs)
+    for each in inputs:  # noqa: SIM110 A generator would cost several times as much.
+        if type(each) is Value and each.data is None:
+            return False
+    return True
 
 
 def runs_now(call: Call, inputs: list[Any]) -> bool:

@@ -16,8 +16,7 @@ from rushlight._core.memo import Memo
 from rushlight._core.shapes import Shape
 from rushlight._runtime import barrier, observers, recording
 from rushlight._runtime.pending import local
-from rushlight._tensor.storage import Storage
-from rushlight._tensor.tensor import Number, Tensor, on_storage, on_value
+from rushlight._tensor.tensor import Number, Tensor, on_value
 
 _SNAPSHOT_BYTES = 2**20  # Shared memory up to this size is copied rather than read at once.
 _PROBE_BYTES = 2**30
@@ -56,16 +55,16 @@ class Recorder:
     def __call__(self, *operands: Any, **options: Any) -> Tensor:
         key: list[Any] = []
         inputs = []
-        known = True
+        known, exposed = True, False
         for operand in operands:
             if isinstance(operand, Tensor):
                 storage = operand._storage
-                if storage.sharing and storage.is_shared():
-                    return self._on_shared(operands, options)
                 key.append(operand._layout)
                 inputs.append(value := storage.value)
                 if value.data is None:
                     known = False
+                elif storage.sharing:
+                    exposed = True
             else:
                 if type(operand) not in _PLAIN:
                     operand = number(operand, self.formula.name)
@@ -75,13 +74,37 @@ class Recorder:
             key += options.items()
         call = self.calls.get(tuple(key)) or self._infer(key, len(operands))
         # The two usual outcomes of ``recording.evaluate``, found with less work.
-        if call.hollow or not call.lowered or local.queue.mode != "auto":
-            value = recording.evaluate(call, inputs)
-        elif known and call.small:
+        is_usual = call.is_usual and local.queue.mode == "auto"
+        if is_usual and known and call.small:
             value = Value(call.result, reference.run(call, inputs))
+        elif exposed and any(isinstance(x, Tensor) and x._storage.is_shared() for x in operands):
+            return self._on_shared(call, operands, options)
         else:
-            value = recording.enqueue(call, inputs)
-        return on_storage(Storage(value), call.layout)
+            value = (
+                recording.enqueue(call, inputs) if is_usual else recording.evaluate(call, inputs)
+            )
+        return on_value(value, call.layout)
+
+    def repeat(self, tensor: Tensor, other: Tensor | float, reflected: bool) -> Tensor | None:
+        """A faster ``__call__`` for operators. Gives None but for a usual call, seen before."""
+        storage = tensor._storage
+        value, exposed = storage.value, storage.sharing
+        known = value.data is not None
+        kind: Any = float
+        given: Any = other
+        if isinstance(other, Tensor):
+            kind, storage = other._layout, other._storage
+            given = storage.value
+            known, exposed = known and given.data is not None, exposed or storage.sharing
+        if reflected:
+            call, inputs = self.calls.get((kind, tensor._layout)), [given, value]
+        else:
+            call, inputs = self.calls.get((tensor._layout, kind)), [value, given]
+        if call is None or not call.is_usual or local.queue.mode != "auto":
+            return None
+        if known and call.small:
+            return on_value(Value(call.result, reference.run(call, inputs)), call.layout)
+        return None if exposed else on_value(recording.enqueue(call, inputs), call.layout)
 
     def check(self, tensor: Tensor, *numbers: Number | None, **options: Any) -> Tensor:
         """Apply a formula that returns ``tensor`` or fails: now if the data is known."""
@@ -93,9 +116,9 @@ class Recorder:
         reference.run(call, inputs)
         return tensor
 
-    def _on_shared(self, operands: Sequence[Any], options: dict[str, Any]) -> Tensor:
+    def _on_shared(self, call: Call, operands: Sequence[Any], options: dict[str, Any]) -> Tensor:
         # A copy is also worth making if it is smaller than the result, which could then fuse.
-        limit = max(_SNAPSHOT_BYTES, self.resolve(operands, options)[0].result.nbytes // 2)
+        limit = max(_SNAPSHOT_BYTES, call.result.nbytes // 2)
         operands = [snapshot(x, limit) if isinstance(x, Tensor) else x for x in operands]
         call, inputs = self.resolve(operands, options)
         value = recording.evaluate(call, inputs)

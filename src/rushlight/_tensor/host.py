@@ -9,7 +9,8 @@ import numpy as np
 
 from rushlight._core import devices, dtypes, prims
 from rushlight._core.graph import Value
-from rushlight._core.layout import packed
+from rushlight._core.layout import Layout, packed
+from rushlight._core.memo import memoized
 from rushlight._core.refcounts import Span
 from rushlight._runtime import recording
 from rushlight._tensor.storage import EXPORTED
@@ -18,9 +19,14 @@ from rushlight._tensor.tensor import Tensor, on_value
 _MAX_DEPTH = 64
 
 
+@memoized
+def _layout_for(device: devices.device, dtype: np.dtype, shape: tuple[int, ...]) -> Layout:
+    return packed(device, dtypes.from_numpy(dtype), shape)
+
+
 def adopt(array: np.ndarray, device: devices.device = devices.CPU) -> Tensor:
     """Return a tensor that takes over a new array, which nobody else may keep."""
-    layout = packed(device, dtypes.from_numpy(array.dtype), array.shape)
+    layout = _layout_for(device, array.dtype, array.shape)
     if device is devices.META:
         return on_value(recording.hollow(layout))
     recording.note_fresh(layout.nbytes)

@@ -63,7 +63,9 @@ class Storage:
             return
         if self.sharing and self.is_shared():
             self._write_through(call, source)
-        elif not recording.runs_now(call, self._inputs(source)):
+        elif (call.is_usual and not call.small and local.queue.mode != "eager") or (
+            not recording.runs_now(call, self._inputs(source))
+        ):
             self.value = recording.enqueue(call, self._inputs(source))
         elif self._may_overwrite():
             reference.write(call, self._inputs(source), self.value)

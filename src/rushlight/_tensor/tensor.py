@@ -213,8 +213,15 @@ def on_storage(storage: Storage, layout: Layout, cls: type[Tensor] = Tensor) -> 
 
 
 def on_value(value: Value, layout: Layout | None = None) -> Tensor:
-    """Return a tensor on a storage of its own."""
-    return on_storage(Storage(value), layout or value.layout)
+    """Return a tensor on a storage of its own. Every op ends here, so it calls nothing."""
+    tensor = _allocate(Tensor)
+    storage = tensor._storage = _allocate(Storage)
+    storage.value = value
+    storage.version = storage.sharing = 0
+    tensor._layout = layout or value.layout
+    tensor._tracked = False
+    tensor._base = None
+    return tensor
 
 
 def detached(tensor: Tensor, cls: type[Tensor] = Tensor) -> Tensor:

@@ -148,7 +148,7 @@ def _infer(target: Layout, source: Operand, whole: Layout) -> tuple[Call, bool, 
     call = Call(_COPY, (source,), (target.dtype,), {}, whole, whole, target)
     call.hollow = call.hollow or not target.numel
     call.lowered = call.lowered and not target.may_overlap  # A kernel would read its own writes.
-    call.falls_back = not call.lowered
+    call.falls_back, call.is_usual = not call.lowered, call.lowered and not call.hollow
     return call, call.covers, isinstance(source, Layout) and source.same_elements(target)
 
 

@@ -4,6 +4,7 @@ import torch
 from counting import counted, fallbacks, runtime_counters
 
 import rushlight as rl
+from rushlight._core import memo
 
 WIDTH, HEADS, VOCABULARY = 96, 4, 200
 
@@ -84,6 +85,7 @@ def test_small_work_never_waits_for_the_compiler():
 
 @pytest.mark.usefixtures("compiled")
 def test_a_long_loop_with_no_reads_is_cut_alike_each_time():
+    memo.forget_all()  # Calls left by other tests would make the first round unlike the rest.
     x = rl.tensor(np.zeros(10))
     with counted() as counts:
         for _ in range(3000):  # Seven calls a round, which divides no budget.

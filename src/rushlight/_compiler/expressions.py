@@ -186,6 +186,7 @@ class Builder:
         return self.add_node("iota", dtypes.int64, canonical(shape))
 
     def reduce(self, kind: str, x: Expression, dims: Sequence[int]) -> Expression:
+        """Besides the primitives, ``kind`` may be "short total", which is not carried out wide."""
         reduced = {dim % x.ndim for dim in dims if not is_constant(x.shape[dim], 1)}
 
         def add(order: Sequence[int], view: View) -> Expression:

@@ -93,7 +93,8 @@ def build_kernels(graph: Graph) -> list[Kernel]:
 class _Inliner:
     def __init__(self, nodes: list[Node], results: dict[Node, str]) -> None:
         self.results = results
-        self.stored = dict(pair for node in nodes for pair in _needed_in_memory(node)) | results
+        self.stored = {node: node.stored_because for node in nodes if node.stored_because}
+        self.stored |= dict(pair for node in nodes for pair in _needed_in_memory(node)) | results
         self.costs = _costs(nodes, self.stored)
         self.first_write = {node.base: node for node in reversed(nodes) if node.base is not None}
         self.terms: defaultdict[Node, list[_Term]] = defaultdict(list)

@@ -6,7 +6,7 @@ from rushlight._compiler.access import Access, restate, row_major
 from rushlight._compiler.inlining import MAX_INSTRUCTIONS, is_safe_beside
 from rushlight._compiler.kernels import WRITES, Instruction, Kernel, renumbered
 from rushlight._compiler.nodes import Node
-from rushlight._compiler.symbols import all_same, product, same
+from rushlight._compiler.symbols import all_same, is_constant, product, same
 from rushlight._core.shapes import inverse
 
 _MAX_STREAMS = 24  # Beyond this, pointers spill and the prefetcher loses track.
@@ -82,9 +82,17 @@ def _concatenated(first: Kernel, second: Kernel) -> Kernel | None:
         else:
             moved.append(_place(renumbered(each, moved), code))
     joined = Kernel(first.shape, tuple(code), first.matmul)
+    if joined.matmul and _crossings(joined) > max(_crossings(first), 1):
+        return None  # Lanes would be moved one by one, where a kernel of its own moves vectors.
     if joined.is_long_reduction and _uses_reductions(joined):
         return None  # No thread sees a whole row.
     return joined if _writes_safely(joined) else None
+
+
+def _crossings(kernel: Kernel) -> int:
+    """Count an epilogue's accesses that do not follow the product's rows."""
+    steps = [each.access.strides[-1] for each in kernel.instructions("load", "store")]
+    return sum(not (is_constant(step, 0) or is_constant(step, 1)) for step in steps)
 
 
 def _place(instruction: Instruction, code: list[Instruction]) -> int:

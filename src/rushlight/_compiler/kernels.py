@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 
 from rushlight._compiler.access import Access, Shape, row_major
 from rushlight._compiler.nodes import Node, View
-from rushlight._compiler.symbols import Int, product
+from rushlight._compiler.symbols import Int, is_constant, product
 from rushlight._core import dtypes
 
 WRITES = ("store", "scatter")
-_LONG_REDUCTION = 65536
-_FEW_ROWS = 64
+_LONG_REDUCTION, _FEW_ROWS = 65536, 64
+_LONG_COLUMN, _FEW_COLUMNS = 1024, 256
 
 
 class Instruction(NamedTuple):
@@ -66,7 +66,19 @@ class Kernel:
         """Whether threads must share rows, because there are too few to go round."""
         if any(self.instructions("scan")):
             return False
+        if self.walks_down_columns:  # Then a vector takes dozens of them at once.
+            return self.reduced_size >= _LONG_COLUMN and self.kept_size <= _FEW_COLUMNS
         return self.reduced_size >= _LONG_REDUCTION and self.kept_size <= _FEW_ROWS
+
+    @property
+    def walks_down_columns(self) -> bool:
+        """Whether the fullest load has its neighbours along a dim that is not reduced."""
+        loads = [each.access for each in self.instructions("load")]
+        if not loads:
+            return False
+        fullest = min(loads, key=lambda access: len(access.ignored_dims(self.shape)))
+        units = {dim for dim, step in enumerate(fullest.strides) if is_constant(step, 1)}
+        return bool(units) and units.isdisjoint(self.reduced)
 
     @property
     def operands(self) -> tuple[View, ...]:

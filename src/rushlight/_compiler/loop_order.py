@@ -9,7 +9,7 @@ from rushlight._compiler.kernels import Instruction, Kernel, accumulator
 from rushlight._compiler.nodes import Node
 from rushlight._compiler.symbols import Int, all_same, ceil_div, hint, is_constant, product
 
-_CHUNK = 16384  # Fixed, so that a sum does not depend on the number of threads.
+_CHUNK, _COLUMN_CHUNK = 16384, 256  # Fixed, so that a sum does not depend on the number of threads.
 
 
 def arrange(kernel: Kernel) -> list[Kernel]:
@@ -17,7 +17,7 @@ def arrange(kernel: Kernel) -> list[Kernel]:
     if kernel.operands:
         return [kernel]
     kernel = _coalesced(_ordered(kernel))
-    return _split(kernel) if kernel.is_long_reduction else [kernel]
+    return _split(kernel) if kernel.is_long_reduction else [_paired(kernel)]
 
 
 def _ordered(kernel: Kernel) -> Kernel:
@@ -51,11 +51,23 @@ def _coalesced(kernel: Kernel) -> Kernel:
     return kernel.over(tuple(shape), lambda access: access.permuted(innermost))
 
 
+def _paired(kernel: Kernel) -> Kernel:
+    """In a transposing kernel, put innermost the two dims along which accesses are contiguous."""
+    last = len(kernel.shape) - 1
+    if last < 2 or kernel.reduced or any(kernel.instructions("scatter")):
+        return kernel
+    for each in kernel.instructions("load", "store"):
+        unit = [dim for dim, step in enumerate(each.access.strides) if is_constant(step, 1)]
+        if unit and unit[0] < last and not is_constant(each.access.strides[last], 0):
+            return kernel.permuted([*(dim for dim in range(last) if dim != unit[0]), unit[0], last])
+    return kernel
+
+
 def _split(kernel: Kernel) -> list[Kernel]:
     """Reduce each chunk of the first reduced dim by itself, and then the chunks' results."""
     first = kernel.reduced[0]
     kept, length, inner = kernel.shape[:first], kernel.shape[first], kernel.shape[first + 1 :]
-    chunk = ceil_div(_CHUNK, product(inner))
+    chunk = ceil_div(_COLUMN_CHUNK if kernel.walks_down_columns else _CHUNK, product(inner))
     partial_shape = (ceil_div(length, chunk), *kept)
     partial = Access(row_major(partial_shape).strides + (0,) * (1 + len(inner)))
     chunked = kernel.over(

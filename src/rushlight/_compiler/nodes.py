@@ -78,7 +78,7 @@ class Node:
     replaces: Node | None = None  # The value that this overwrites in the user's program.
     position: int = 0
     call: int = 0  # The recorded call that this came from.
-    stored_because: str = ""
+    stored_because: str = ""  # If set before inlining, the node is never inlined.
 
     @property
     def is_map(self) -> bool:

@@ -8,8 +8,10 @@ from rushlight._compiler import views
 from rushlight._compiler.access import Shape, row_major
 from rushlight._compiler.expressions import Expression
 from rushlight._compiler.nodes import View
-from rushlight._compiler.symbols import Int, all_same, is_constant
+from rushlight._compiler.symbols import Int, all_same, hint, is_constant, product
 from rushlight._core.shapes import inverse
+
+_LINE_ELEMENTS, _LARGE_IMAGE = 16, 2**18
 
 
 def permute(x: Expression, order: Sequence[int]) -> Expression:
@@ -28,6 +30,10 @@ def reshape(x: Expression, shape: Shape) -> Expression:
     return x.of(found or View(x.builder.as_node(x.view), x.view.dtype, shape, row_major(shape)))
 
 
+def expand(x: Expression, shape: Shape) -> Expression:
+    return x.of(views.expanded(x.view, views.canonical(shape)))
+
+
 def crop(x: Expression, start: Shape, shape: Shape) -> Expression:
     return x.of(views.cropped(x.view, start, shape))
 
@@ -42,11 +48,34 @@ def windows(x: Expression, counts: Shape, steps: Shape, size: Shape, gaps: Shape
 
 
 def filled(like: Expression, shape: Shape, number: float) -> Expression:
-    builder = like.builder
-    order = views.dim_order(like.view) if like.ndim == len(shape) else range(len(shape))
-    stored = views.canonical([shape[dim] for dim in order])
-    whole = builder.copy(views.expanded(builder.constant(like, number).view, stored))
+    order, stored = _stored_like(like, shape)
+    whole = like.builder.copy(views.expanded(like.builder.constant(like, number).view, stored))
     return permute(like.of(whole), inverse(order))
+
+
+def blank(like: Expression, shape: Shape) -> Expression:
+    order, stored = _stored_like(like, shape)
+    return permute(like.builder.add_node("empty", like.view.dtype, stored), inverse(order))
+
+
+def _stored_like(like: Expression, shape: Shape) -> tuple[Sequence[int], Shape]:
+    order = views.dim_order(like.view) if like.ndim == len(shape) else range(len(shape))
+    return order, views.canonical([shape[dim] for dim in order])
+
+
+def padded(x: Expression, start: Shape, shape: Shape, number: float) -> Expression:
+    """A large image has only its borders filled, if those are whole cache lines."""
+    inner = views.dim_order(x.view)[-1]
+    has_long_runs = hint(shape[inner]) == hint(x.shape[inner]) >= _LINE_ELEMENTS
+    if not has_long_runs or hint(product(shape)) < _LARGE_IMAGE:
+        return place(filled(x, shape, number), x, start)
+    result = blank(x, shape)
+    for dim, (before, length, whole) in enumerate(zip(start, x.shape, shape)):
+        for first, size in ((0, before), (before + length, whole - before - length)):
+            if size != 0:
+                border = filled(x, (*x.shape[:dim], size, *shape[dim + 1 :]), number)
+                result = place(result, border, (*start[:dim], first, *[0] * (x.ndim - dim - 1)))
+    return place(result, x, start)
 
 
 def place(base: Expression, x: Expression, start: Shape) -> Expression:

@@ -21,6 +21,7 @@ from rushlight._core.shapes import inverse
 
 FEW_ROWS = 4
 _SLAB_ROWS = 128
+_SHORT_DEPTH = 128  # So few products can be added up in their own dtype, as tiles add them.
 _PART_DEPTH, _MOST_PARTS, _SMALL_RESULT = 2048, 128, 2**16
 
 
@@ -87,15 +88,27 @@ def _product(builder: Builder, shape: Shape, operands: Sequence[View], how: Prod
     return prims.reshape(prims.total(sums, (0,)), shape)
 
 
+def _with_groups_last(filters: Expression) -> Expression:
+    """Store a copy in which vectors can run along the groups, as they do in the image."""
+    order = (*range(1, filters.ndim), 0)
+    copy = filters.builder.copy(permuted(filters.view, order))
+    copy.node.stored_because = "it is a depthwise filter, reordered to suit the image"
+    return filters.of(permuted(copy, inverse(order)))
+
+
 def contract(left: Expression, right: Expression, sets_order: bool) -> Expression:
     """The left operand is read in place, whatever its strides. The right one becomes a matrix."""
     depth_rank = right.ndim - 2
     kept, (groups, *depth, columns) = left.ndim - depth_rank, right.shape
     # A depthwise convolution would leave most of each register tile empty.
     if not left.view.dtype.is_floating_point or (groups > 1 and columns <= FEW_ROWS):
+        is_short = product(depth) <= _SHORT_DEPTH
+        if is_short and groups > 1 and is_constant(left.view.access.strides[0], 1):
+            right = _with_groups_last(right)
         spread = right.of(with_unit_dims(right.view, 1, kept - 1))
         terms = left.of(with_unit_dims(left.view, left.ndim)) * spread
-        sums = prims.total(terms, tuple(range(kept, left.ndim)))
+        kind = "short total" if is_short else "total"
+        sums = left.builder.reduce(kind, terms, range(kept, left.ndim))
         return prims.reshape(sums, (*left.shape[:kept], columns))
     # Rows that are neighbours in memory share a tile, and so share their cache lines.
     rows = [dim for dim in dim_order(left.view) if 0 < dim < kept]

@@ -27,9 +27,12 @@ _RULES: dict[str, Callable[..., Expression]] = {
     "attend_backward": attention.attend_backward,
     "permute": placing.permute,
     "reshape": placing.reshape,
+    "expand": placing.expand,
     "crop": placing.crop,
     "windows": placing.windows,
     "filled": placing.filled,
+    "blank": placing.blank,
+    "padded": placing.padded,
     "place": placing.place,
     "concatenate": placing.concatenate,
 }

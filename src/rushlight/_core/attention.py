@@ -70,7 +70,7 @@ def _flat(results: Sequence[np.ndarray], places: list[Region], length: int) -> n
 def _scores(query: Any, key: Any, mask: Any, scale: Any, causal: bool) -> np.ndarray:
     scores = query @ key.mT * scale
     if causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=np.bool_), scores, -np.inf)
     if mask is None:
         return scores
     return np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask

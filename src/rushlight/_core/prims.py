@@ -209,6 +209,7 @@ attend_backward = _primitive("attend_backward", attention.attend_backward)
 # A formula may work out the sizes that these take from its operands' own.
 permute = _primitive("permute", np.transpose)
 reshape = _primitive("reshape", np.reshape)
+expand = _primitive("expand", np.broadcast_to)
 
 
 @primitive
@@ -231,6 +232,20 @@ def windows(
 def filled(like: Array, shape: Sequence[int], number: float) -> Array:
     """Return ``number`` everywhere, in the dtype of ``like`` and, if the ranks agree, its order."""
     return np.full_like(like, number, shape=shape)
+
+
+@primitive
+def blank(like: Array, shape: Sequence[int]) -> Array:
+    """Like ``filled``, for what ``place`` will cover entirely."""
+    return np.zeros_like(like, shape=shape)
+
+
+@primitive
+def padded(x: Array, start: Sequence[int], shape: Sequence[int], number: float) -> Array:
+    """Return ``x`` at ``start`` among copies of ``number``."""
+    result = filled(x, shape, number)
+    crop(result, start, x.shape)[...] = x
+    return result
 
 
 @primitive

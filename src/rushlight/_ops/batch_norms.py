@@ -34,7 +34,7 @@ def _standardize_rule(input: Layout, *others: Operand) -> Signature:
 
 
 @formula(_standardize_rule)
-def _standardize(x: Array, mean: Array, scale: Array, weight: Array, bias: Array) -> Array:
+def standardize(x: Array, mean: Array, scale: Array, weight: Array, bias: Array) -> Array:
     result = (x - mean) * (scale if weight is None else scale * weight)
     return result if bias is None else result + bias
 
@@ -71,7 +71,7 @@ def _standardized(
     dims: Shape,
 ) -> Tensor:
     """The statistics are the input's own over ``dims``, or constants if there are no dims."""
-    return _standardize(input, mean, scale, weight, bias)
+    return standardize(input, mean, scale, weight, bias)
 
 
 @pointwise(FLOATS)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from rushlight._core.shapes import Shape, integers
 from rushlight._names import layer_rules, rules
 from rushlight._ops import batch_norms
+from rushlight._ops.group_norm import group_norm
 from rushlight._ops.normalization import layer_norm
-from rushlight._ops.standardization import group_norm
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor.tensor import Tensor
 

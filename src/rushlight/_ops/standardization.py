@@ -1,8 +1,7 @@
-"""Norms that treat each example alone: RMS, group, local response and unit length."""
+"""Norms that treat each example alone: RMS, local response and unit length."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,13 +10,11 @@ from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, broadcast, integers, wrap_dim
-from rushlight._names import layer_rules, rules
-from rushlight._ops.channel_order import laid_out_like
+from rushlight._names import rules
 from rushlight._ops.elementwise import check_kind
-from rushlight._ops.normalization import _wide, layer_norm
+from rushlight._ops.normalization import _wide
 from rushlight._ops.padding import pad
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
-from rushlight._tensor import tape
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -88,30 +85,6 @@ def check_channels(name: str, input: Tensor, **vectors: Tensor | None) -> None:
 def by_channel(vector: Tensor, like: Tensor) -> Tensor:
     """Shape a vector so that it broadcasts along dim 1 of ``like``."""
     return _wide(vector).view(vector._layout.shape + (1,) * (like._layout.rank - 2))
-
-
-@op(forms=FUNCTION | FUNCTIONAL, names=layer_rules.per_channel)
-def group_norm(
-    input: Tensor,
-    num_groups: int,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    eps: float = 1e-5,
-    cudnn_enabled: bool = True,
-) -> Tensor:
-    """Give each example's groups of channels mean 0 and variance 1, then scale and shift."""
-    check_channels("group_norm", input, weight=weight, bias=bias)
-    batch, channels = input.shape[:2]
-    if num_groups <= 0 or channels % num_groups:
-        raise RuntimeError(f"group_norm: {num_groups} groups do not divide {channels} channels")
-    length = math.prod(input.shape[1:]) // num_groups
-    unit = layer_norm(_wide(input).reshape(batch, num_groups, length), (length,), None, None, eps)
-    result = tape.standalone(unit.view(input.shape))
-    if weight is not None:
-        result = result * by_channel(weight, input)
-    if bias is not None:
-        result = result + by_channel(bias, input)
-    return laid_out_like(input, result.to(input.dtype))
 
 
 @op(forms=FUNCTIONAL, names=rules.keep)

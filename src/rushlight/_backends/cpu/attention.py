@@ -47,7 +47,8 @@ def plan(node: Node, locate: Locate) -> Launch:
     (*batch, queries, width), (keys, value_width) = views[0].shape, views[2].shape[-2:]
     mask = views[-1] if how.has_mask else None
     by_key = mask is not None and same(mask.access.strides[-2], 0)
-    spec = AttentionSpec(node.dtype, how.backward, len(how.results), mask and mask.dtype, by_key)
+    mask_dtype = None if mask is None else mask.dtype
+    spec = AttentionSpec(node.dtype, how.backward, len(how.results), mask_dtype, by_key)
     pieces = how.parts if how.backward else ceil_div(queries, QUERY_BLOCK)
     key_stride = 0 if mask is None else mask.access.strides[-1] * mask.dtype.itemsize
     sizes = (queries, keys, width, value_width, key_stride, pieces, len(batch) + 1)

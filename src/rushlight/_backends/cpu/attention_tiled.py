@@ -12,7 +12,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from rushlight._backends.cpu import elements, ir, tiles
+from rushlight._backends.cpu import elements, ir, tiles, vector_math
 from rushlight._backends.cpu.attention import KEY_BLOCK, QUERY_BLOCK, AttentionSpec, Words
 from rushlight._backends.cpu.blocks import Blocks, Matrix
 from rushlight._backends.cpu.host import Target
@@ -80,8 +80,10 @@ class _Attention:
     def load(self, matrix: Matrix, row: Any, column: Any) -> Value:
         return self.f.load(self.vector, matrix.at(row, column))
 
-    def apply(self, op: str, *operands: Value) -> Value:
-        return elements.apply(op, self.spec.dtype, *operands)
+    def exp(self, x: Value) -> Value:
+        if self.spec.dtype is dtypes.float32:
+            return vector_math.weight(x)
+        return elements.apply("exp", self.spec.dtype, x)
 
     def start_queries(self, first: Value) -> None:
         self.first, self.count = first, self.f.least(QUERY_BLOCK, self.given.queries - first)
@@ -124,9 +126,10 @@ class _Attention:
         f, first, place = self.f, self.first + column, self.first_key + key
         score = self.load(products, key, 0) * self.scale
         # The lanes before this one hold queries that come before the key.
-        hidden = f.select(self.given.causal.differs(0), f.least(place - first, self.panel), 0)
-        hidden = f.intrinsic("smax", hidden, 0)
-        score = f.select(f.first_lanes(hidden, self.panel), -math.inf, score)
+        hidden, shown = f.select(self.given.causal.differs(0), place - first, 0), Variable(score)
+        with f.when(hidden > 0):
+            shown.set(f.select(f.first_lanes(hidden, self.panel), -math.inf, score))
+        score = shown.get()
         if self.spec.mask is None:
             return score
         rows: Any = 0
@@ -186,10 +189,10 @@ class _Forward(_Attention):
             top.set(f.select(score > top.get(), score, top.get()))
         base = _finite(top.get())
         with f.count_up(0, keys) as key:
-            weight = self.apply("exp", self.load(self.scores, key, 0) - base)
+            weight = self.exp(self.load(self.scores, key, 0) - base)
             f.store(weight, self.scores.at(key))
             total.set(total.get() + weight)
-        shrink = self.apply("exp", before - base)
+        shrink = self.exp(before - base)
         f.store(top.get(), self.statistics.at(0, column))
         f.store(total_before * shrink + total.get(), self.statistics.at(1, column))
         self._rescale(column, shrink)
@@ -243,8 +246,8 @@ class _Backward(_Attention):
         with f.count_up(0, self.count, self.panel) as column:
             mean = Variable(f.constant(self.vector, 0))
             with f.count_up(0, given.value_width) as row:
-                factors = (self.load(x, row, column) for x in (attended_across, self.grads_across))
-                mean.set(tiles.multiply_add(*factors, mean.get()))
+                by, at = (self.load(x, row, column) for x in (attended_across, self.grads_across))
+                mean.set(tiles.multiply_add(by, at, mean.get()))
             f.store(mean.get(), self.statistics.at(2, column))
         self.fill(self.by_query, given.width, 0)
 
@@ -256,7 +259,7 @@ class _Backward(_Attention):
         self.blocks.multiply(self.own_values, grads, by_score, keys, given.value_width)
         top, share, mean = (self.load(self.statistics, row, column) for row in range(3))
         with f.count_up(0, keys) as key:
-            weight = self.apply("exp", self.score(weights, key, column) - top) * share
+            weight = self.exp(self.score(weights, key, column) - top) * share
             f.store(weight, weights.at(key))
             f.store(weight * (self.load(by_score, key, 0) - mean) * self.scale, by_score.at(key))
         by_query = self.by_query.from_(0, column)

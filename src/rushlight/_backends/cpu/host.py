@@ -26,6 +26,11 @@ class Target:
     multiplies_pairs: bool = False  # Of bfloat16s, in one instruction.
 
     @property
+    def masks_stores(self) -> bool:
+        """Whether masked stores are quick. With AVX2, AMD's take dozens of cycles."""
+        return self.vector_bytes == 64
+
+    @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86")
 

@@ -143,6 +143,13 @@ class Value:
         return self.function.emit(wanted, f"getelementptr {element}, {self}, {index}")
 
 
+class Prefix(Value):
+    """A mask of the first lanes, which knows how many."""
+
+    __slots__ = ("count",)
+    count: Value
+
+
 class Variable:
     """A value that loops and branches can change. LLVM keeps it in a register."""
 
@@ -255,9 +262,22 @@ class Function:
     def lane_numbers(self, lanes: int, element: str = "i64") -> Value:
         return self.vector(Type(element, lanes), range(lanes))
 
-    def first_lanes(self, count: Value, lanes: int) -> Value:
+    def first_lanes(self, count: Value, lanes: int) -> Prefix:
         """Return a mask of the first ``count`` lanes. The count must fit in 32 bits."""
-        return self.lane_numbers(lanes, "i32") < count.convert("trunc", "i32")
+        found = self.lane_numbers(lanes, "i32") < count.convert("trunc", "i32")
+        mask = Prefix(self, found.type, found.name)
+        mask.count = count
+        return mask
+
+    def store_in_halves(self, value: Value, pointer: Value, mask: Prefix) -> None:
+        """Store fewer than all lanes with no masked instruction: a half if need be, and so on."""
+        while half := value.type.lanes // 2:
+            low, high = (value.shuffled(value, range(start, start + half)) for start in (0, half))
+            taken = mask.count & half
+            with self.when(taken.differs(0)):
+                self.store(low, pointer)
+            value = self.select(taken.differs(0), high, low)
+            pointer = pointer.at(value.type.element, taken)
 
     def _start_block(self, label: str) -> None:
         self.lines += [f"br label %{label}", f"{label}:"]

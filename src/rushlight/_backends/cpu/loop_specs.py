@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from rushlight._compiler.access import Shape
 from rushlight._compiler.kernels import Instruction, Kernel
 from rushlight._compiler.nodes import Node
-from rushlight._compiler.symbols import Int, same
+from rushlight._compiler.symbols import Int, product, same
 from rushlight._core import dtypes
 
 # Where a node lives: its slot in the run's table of addresses, and a byte offset from there.
 Locate = Callable[[Node], tuple[int, Int]]
 IGNORED, UNIT = -1, -2  # Strides that are compiled in. Any other is named by its word's position.
+_MANY_ROWS, _SHORT_ROW = 1024, 8
 
 
 class Table(NamedTuple):
@@ -51,13 +53,25 @@ class LoopSpec(NamedTuple):
     def row_rank(self) -> int:
         return self.rank - self.reduced_rank - self.has_columns
 
+    @property
+    def transposes(self) -> bool:
+        """Whether some access finds its neighbours in the next row, and not in the next column."""
+        pairs = [step.strides[-2:] for step in self.steps if step.op in ("load", "store")]
+        is_ordered = any(step.op == "scatter" for step in self.steps)
+        return (
+            self.rank > 1
+            and not is_ordered
+            and not self.reduced_rank
+            and any(a == UNIT and b >= 0 for a, b in pairs)
+        )
+
 
 def split(kernel: Kernel, locate: Locate, first_scalar: int) -> tuple[LoopSpec, list[Int]]:
     words: list[Int] = [*kernel.shape, kernel.ragged if kernel.ragged is not None else 0]
     steps = tuple(_step(each, words, locate, first_scalar) for each in kernel.code)
     rank, reduced_rank = len(kernel.shape), len(kernel.reduced)
     ragged = kernel.ragged is not None
-    has_columns = _has_columns(steps, rank - reduced_rank, reduced_rank, ragged)
+    has_columns = _has_columns(steps, kernel.shape, reduced_rank, ragged)
     return LoopSpec(steps, rank, reduced_rank, has_columns, ragged), words
 
 
@@ -84,9 +98,13 @@ def _step(instruction: Instruction, words: list[Int], locate: Locate, first_scal
     return Step(op, dtype, arguments, detail, word, tuple(strides))
 
 
-def _has_columns(steps: tuple[Step, ...], kept: int, reduced: int, ragged: bool) -> bool:
+def _has_columns(steps: tuple[Step, ...], shape: Shape, reduced: int, ragged: bool) -> bool:
+    kept = len(shape) - reduced
     if not reduced or kept <= ragged:
         return kept > ragged
     # Put the vectors where fewer accesses would have to gather.
     full = [x.strides for x in steps if x.strides and x.strides[-1] != IGNORED and x.op != "iota"]
-    return sum(each[kept - 1] >= 0 for each in full) < sum(each[-1] >= 0 for each in full)
+    if sum(each[kept - 1] >= 0 for each in full) < sum(each[-1] >= 0 for each in full):
+        return True
+    # A row as short as a window's would leave most lanes empty. This sets the order of a sum.
+    return product(shape[:kept]) >= _MANY_ROWS and shape[-1] < _SHORT_ROW <= shape[kept - 1]

@@ -349,7 +349,10 @@ class _Generator:
             if mask is not None and pointer.type.lanes:
                 value, pointer = (self.f.select(mask, x, x.lane(0)) for x in (value, pointer))
                 mask = None
-            self.f.store(value, pointer, mask)
+            if isinstance(mask, ir.Prefix) and not self.target.masks_stores:
+                self.f.store_in_halves(value, pointer, mask)
+            else:
+                self.f.store(value, pointer, mask)
 
     def _combined(self, op: str, dtype: dtypes.dtype, *terms: Value) -> Value:
         wide = dtypes.widened(dtype)

@@ -18,7 +18,7 @@ from rushlight._backends.cpu import (
 )
 from rushlight._backends.cpu.host import Target, host
 from rushlight._backends.cpu.jit import Library
-from rushlight._backends.cpu.loop_specs import LoopSpec, Table
+from rushlight._backends.cpu.loop_specs import IGNORED, LoopSpec, Table
 from rushlight._backends.cpu.matmul_sharing import PackedCopies
 from rushlight._backends.cpu.scheduler import Launch, native
 from rushlight._compiler.kernels import Kernel
@@ -35,6 +35,8 @@ _GENERATORS: dict[type, Any] = {
 }
 _MIN_PIECE_WORK = 2**16  # Instructions times elements: a few microseconds.
 _PIECES_PER_THREAD = 8
+_LINE_ELEMENTS = 16
+_TRANSPOSED_STRIP = 64  # Columns whose cache lines are kept for the rows that follow.
 
 
 @dataclass
@@ -94,12 +96,22 @@ def _cut(spec: LoopSpec, shape: tuple[Int, ...], threads: int) -> tuple[Int, lis
     """Return the number of pieces, and the loop driver's words that describe them."""
     rows = product(shape[: spec.row_rank])
     columns = shape[spec.row_rank] if spec.has_columns else 1
-    if threads == 1 or any(step.op == "scatter" for step in spec.steps):
-        return 1, [rows, columns, rows, columns, 1]
     affordable = ceil_div(product(shape) * len(spec.steps), _MIN_PIECE_WORK)
-    wanted = smaller(affordable, threads * _PIECES_PER_THREAD)
-    height = ceil_div(rows, wanted)
+    wanted = smaller(affordable, threads * _PIECES_PER_THREAD if threads > 1 else 1)
+    together = _LINE_ELEMENTS if spec.transposes else 1
+    cuts_columns = True
+    for step in spec.steps:
+        if step.op == "scatter" and spec.rank:
+            # Threads cannot meet if they differ along a dim that is not indexed.
+            has_own_rows = spec.row_rank and step.strides[0] != IGNORED
+            together = product(shape[1 : spec.row_rank]) if has_own_rows else rows
+            cuts_columns = step.strides[-1] != IGNORED
+            wanted = wanted if has_own_rows else smaller(wanted, threads)
+    height = round_up(ceil_div(rows, wanted), together)
     down = ceil_div(rows, height)
-    width = round_up(ceil_div(columns, larger(wanted // down, 1)), 32)
+    width = round_up(
+        ceil_div(columns, larger(wanted // down, 1) if cuts_columns else 1), 2 * _LINE_ELEMENTS
+    )
     across = ceil_div(columns, width)
-    return down * across, [rows, columns, height, width, across]
+    strip = _TRANSPOSED_STRIP if spec.transposes else width
+    return down * across, [rows, columns, height, width, across, strip]

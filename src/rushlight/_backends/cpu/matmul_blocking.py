@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from rushlight._backends.cpu import matmul_thin, matmul_tiled, tiles
 from rushlight._backends.cpu.host import Target, cache_bytes
 from rushlight._backends.cpu.loop_specs import Locate
@@ -31,7 +29,7 @@ _MIN_BLOCK_ROWS = 48
 _MAX_BLOCK_BYTES_ACROSS = 2048
 _FEW_BLOCKS = 6
 # These set the order of additions, so they are the same whatever the caches.
-_BLOCK_DEPTH, _CHANNELS_AT_ONCE = int(os.environ.get("KC", 384)), 16
+_BLOCK_DEPTH, _CHANNELS_AT_ONCE = 384, 16
 _MIN_PIECE_WORK, _THIN_PIECE_WORK, _FINE_PIECE_WORK = 2**16, 2**18, 2**21  # Multiply-adds.
 
 Place = tuple[int, Int]  # A slot and an offset.
@@ -133,7 +131,8 @@ def plan_packing(
     width = 4 * tiles.tile_columns(target, format.wide.itemsize)
     pieces = ceil_div(columns, width)
     sizes, block = (0, 1, columns, depth, depth, 1), (1, width, depth, 1, pieces)
-    words = Words(0, *sizes, *block, *packed, 0, 0, *_operand_words(right, -1, -2, format, locate))
+    operands = [*packed, 0, 0, *_operand_words(right, -1, -2, format, locate)]
+    words = Words._make([0, *sizes, *block, *operands])
     return Launch(PackSpec(format, spec.right), pieces, list(words))
 
 
@@ -169,7 +168,7 @@ def _tiled_block(
     itemsize = spec.format.wide.itemsize
     tile_rows, tile_columns = tiles.tile_rows(target), tiles.tile_columns(target, itemsize)
     # The rest of the cache is for the left operand, the sums and the epilogue.
-    room = min(cache_bytes() * int(os.environ.get("FR", 6)) // 16, matmul_tiled.KEPT_BYTES)
+    room = min(cache_bytes() // 2, matmul_tiled.KEPT_BYTES)
     fitting = smaller(room // step, _MAX_BLOCK_BYTES_ACROSS) // itemsize
     widest = larger(fitting // tile_columns, 1) * tile_columns
     # Cutting columns costs no extra packing, so do that first, while the blocks stay wide enough.

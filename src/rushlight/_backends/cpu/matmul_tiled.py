@@ -22,6 +22,7 @@ from rushlight._backends.cpu.tiles import MOST_ROWS, SHORT_ROWS, Along
 
 KEPT_BYTES = 2 * 1024 * 1024  # All blocks of a piece's packed columns, if they are to be kept.
 MAX_DEPTH, MAX_ROWS = 1024, 512  # Of a block.
+_UNROLL = 4
 _PACKED_LEFT_BYTES = STRIPS_PER_PACK * MOST_ROWS * MAX_DEPTH * 8
 
 Dims = list[tuple[Any, Any]]  # Sizes and strides.
@@ -131,11 +132,12 @@ class _Tiled(Piece):
         sums = self.at(self.sums, own * self.sums_stride)
         add = tiles.multiply_add_pairs if self.spec.format.paired else tiles.multiply_add
         for condition, count in ((is_short, SHORT_ROWS), (~is_short, self.tile_rows)):
+            unroll = _UNROLL if SHORT_ROWS < count < MOST_ROWS else 1  # Taller ones hide the loop.
             with f.when(condition), f.count_up(0, self.width, self.tile_columns) as column:
                 if self.spec.left == "depth" and not self.spec.row_rank and count > SHORT_ROWS:
                     self._prefetch_next_strip(row, column // self.tile_columns, start, depth)
                 tile = tiles.Tile(self.vector, rows[:count], add)
-                tile.accumulate(depth, shift, self._lines_of(panel(column)))
+                tile.accumulate(depth, shift, self._lines_of(panel(column)), unroll)
                 tile.store(self.at(sums, column), self.sums_stride, start > 0)
         height = f.least(left, f.select(is_short, f.constant(I64, SHORT_ROWS), self.tile_rows))
         with f.when((start + depth).equals(self.depth)):

@@ -13,7 +13,9 @@ from rushlight._compiler.kernels import accumulator
 from rushlight._core import dtypes
 from rushlight._core.dtypes import bool_, float64
 
-_COMBINERS = {"total": "add", "product": "mul", "largest": "maximum", "smallest": "minimum"}
+_COMBINERS = {"total": "add", "product": "mul", "largest": "maximum", "smallest": "minimum"} | {
+    "short total": "add"
+}
 
 
 class Reduction:
@@ -60,7 +62,7 @@ class Reduction:
 
 def _identity(kind: str, dtype: dtypes.dtype) -> float:
     """Return the value that leaves a reduction unchanged."""
-    if kind in ("total", "product"):
+    if kind in ("total", "short total", "product"):
         return kind == "product"
     if dtype.is_floating_point:
         return -math.inf if kind == "largest" else math.inf

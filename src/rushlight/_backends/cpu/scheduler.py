@@ -188,15 +188,17 @@ def _stop() -> Function:
 
 
 def _loop_driver() -> Function:
-    """Words: kernel, rows, columns, a piece's rows and columns, pieces to a row, kernel's words."""
+    """Words: kernel, rows, columns, a piece's rows and columns, pieces to a row, the columns to
+    take down all of a piece's rows at a time, and the kernel's words.
+    """
     f = Function("loop", I32, DRIVER_PARAMETERS)
     words, table, piece, scratch = f.parameters
-    rows, columns, height, width, across = (f.word(words, at) for at in range(1, 6))
-    row, column = piece // across * height, piece % across * width
-    end_row = f.least(row + height, rows)
-    end_column = f.least(column + width, columns)
-    block = (row, end_row, column, end_column, scratch, width)
-    f.call(f.word(words, 0, POINTER), VOID, words.at("i64", 6), table, *block)
+    rows, columns, height, width, across, strip = (f.word(words, at) for at in range(1, 7))
+    row, first = piece // across * height, piece % across * width
+    end_row, end = f.least(row + height, rows), f.least(first + width, columns)
+    with f.count_up(first, end, strip) as column:
+        block = (row, end_row, column, f.least(column + strip, end), scratch, width)
+        f.call(f.word(words, 0, POINTER), VOID, words.at("i64", 7), table, *block)
     return f
 
 

@@ -13,7 +13,6 @@ MultiplyAdd = Callable[[Value, Value, Value], Value]
 
 VECTORS_ACROSS = 2
 MOST_ROWS, SHORT_ROWS = 8, 4  # With fewer than four, each sum would wait for its last addition.
-_UNROLL = 4
 
 
 def tile_rows(target: Target) -> int:
@@ -45,14 +44,18 @@ class Tile:
         zero = self.f.constant(vector, 0)
         self.totals = [[Variable(zero) for _ in range(VECTORS_ACROSS)] for _ in rows]
 
-    def accumulate(self, depth: Value, shift: Along, line: Along) -> None:
-        """Step ``k`` lies ``shift(k)`` bytes along each row, and at ``line(k)`` on the right."""
-        whole = depth & -_UNROLL
-        with self.f.count_up(0, whole, _UNROLL) as k:
-            for ahead in range(_UNROLL):
+    def accumulate(self, depth: Value, shift: Along, line: Along, unroll: int = 1) -> None:
+        """Step ``k`` lies ``shift(k)`` bytes along each row, and at ``line(k)`` on the right.
+
+        Unroll only with constant strides: with others, LLVM hoists loads until the sums spill.
+        """
+        whole = depth & -unroll
+        with self.f.count_up(0, whole, unroll) as k:
+            for ahead in range(unroll):
                 self._step(shift(k + ahead), line(k + ahead))
-        with self.f.count_up(whole, depth) as k:
-            self._step(shift(k), line(k))
+        if unroll > 1:
+            with self.f.count_up(whole, depth) as k:
+                self._step(shift(k), line(k))
 
     def _step(self, shift: Value, line: Value) -> None:
         right = [self.f.load(self.vector, place) for place in self._across(line)]

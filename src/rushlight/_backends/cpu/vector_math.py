@@ -88,6 +88,12 @@ def exp(x: Value) -> Value:
     return f.select(vanishes, 0, _fma(p, _two_to(half), _two_to(half)) * _two_to(n - half))
 
 
+def weight(x: Value) -> Value:
+    """``exp`` of what is at most zero, for shares of a sum: those below 2**-125 count as none."""
+    n, p = _exp_parts(x)
+    return x.function.select(x < -87, 0, _fma(p, _two_to(n), _two_to(n)))
+
+
 def _moderate_expm1(x: Value) -> Value:
     n, p = _exp_parts(x)
     return _fma(p, _two_to(n), _two_to(n) - 1)

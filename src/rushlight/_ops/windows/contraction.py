@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from typing import Any, NamedTuple
 
 from rushlight._core import prims
@@ -18,6 +19,8 @@ from rushlight._ops.windows import geometry
 from rushlight._ops.windows.geometry import Window, interleaved, seen, stored
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
+
+_WIDE_PRODUCT = 16
 
 
 def _rule(*operands: Any, window: Window, groups: int, shape: Shape) -> Signature:
@@ -72,17 +75,28 @@ def _convolution_by_weight(
 
 
 class _Phases(NamedTuple):
-    """Neighbouring places within a stride that equally many of the window's taps reach."""
+    """Neighbouring places within a block that the same elements of the other image reach."""
 
     first: int
     length: int
     taps: int
+    first_tap: int
+    shift: int  # That first tap comes from the element this far past the block's number.
 
 
-def _phases(size: int, stride: int) -> list[_Phases]:
-    taps, extra = divmod(size, stride)
-    found = _Phases(0, extra, taps + 1), _Phases(extra, stride - extra, taps)
-    return [each for each in found if each.length and each.taps]
+def _phases(size: int, stride: int, skipped: int) -> list[_Phases]:
+    """A block's first place lies ``skipped`` past the start of a window."""
+
+    def reach(place: int) -> tuple[int, int]:
+        shift, first_tap = divmod(place + skipped, stride)
+        return len(range(first_tap, size, stride)), shift
+
+    runs = [(key, list(places)) for key, places in itertools.groupby(range(stride), reach)]
+    return [
+        _Phases(places[0], len(places), taps, (places[0] + skipped) % stride, shift)
+        for (taps, shift), places in runs
+        if taps
+    ]
 
 
 def _without_dilated_strides(y: Array, window: Window) -> tuple[Array, Window]:
@@ -104,11 +118,16 @@ def _phase_filters(weight: Array, phases: tuple[_Phases, ...], strides: Shape) -
     shape = (groups, outputs, *taps, *places, inputs)
     indices = [
         (each.taps - 1 - prims.iota(weight, shape, 2 + dim)) * stride
-        + (prims.iota(weight, shape, 2 + rank + dim) + each.first)
+        + (prims.iota(weight, shape, 2 + rank + dim) + each.first_tap)
         for dim, (each, stride) in enumerate(zip(phases, strides))
     ]
     picked = prims.gather(weight, (0, 1, len(shape) - 1, *[None] * rank), shape, *indices)
     return prims.reshape(picked, (groups, outputs, *taps, math.prod(places) * inputs))
+
+
+def _reaches(window: Window) -> list[int]:
+    """Return how many earlier windows overlap a block."""
+    return [(span - 1) // step for span, step in zip(window.spans, window.stride)]
 
 
 def _phase_sums(
@@ -117,7 +136,8 @@ def _phase_sums(
     """Return [batch, block, place, block, place ..., group, channel] for some of the places."""
     rank, taps = window.rank, [each.taps for each in phases]
     sizes = [count + (n - 1) * gap for count, n, gap in zip(counts, taps, window.dilation)]
-    starts = [whole - size for whole, size in zip(y.shape[3:], sizes)]
+    ends = [reach + count + x.shift for reach, count, x in zip(_reaches(window), counts, phases)]
+    starts = [end - size for end, size in zip(ends, sizes)]
     reached = prims.crop(y, (0, 0, 0, *starts), (*y.shape[:3], *sizes))
     windows = _by_position(prims.windows(reached, counts, [1] * rank, taps, window.dilation), rank)
     sums = prims.contract(windows, _phase_filters(weight, phases, window.stride), True)
@@ -133,17 +153,24 @@ def _convolution_transposed(
     """Each place within a stride is an ordinary convolution by the taps that reach it."""
     (batch, channels, *image), rank = seen(shape, last), window.rank
     y, window = _without_dilated_strides(y, window)
+    # Blocks that start where windows do have fewer kinds of places, and so make wider products.
+    # But they overhang the image, which wastes work.
+    is_wide = weight.shape[1] >= _WIDE_PRODUCT
+    skipped = [pad % step * is_wide for pad, step in zip(window.padding, window.stride)]
+    window = window._replace(padding=tuple(map(operator.sub, window.padding, skipped)))
     firsts, counts = geometry.blocks(window, tuple(image))
-    reaches = [(span - 1) // step for span, step in zip(window.spans, window.stride)]
-    before = [reach - first for reach, first in zip(reaches, firsts)]
-    y = geometry.framed(y, before, [count + reach for count, reach in zip(counts, reaches)], 0)
+    reaches = _reaches(window)
+    sizes = [count + reach + bool(skip) for count, reach, skip in zip(counts, reaches, skipped)]
+    y = geometry.framed(y, list(map(operator.sub, reaches, firsts)), sizes, 0)
     y, weight = _split(y, 1, groups), _split(weight, 0, groups)
     whole = (batch, *interleaved(counts, window.stride), groups, weight.shape[2])
-    result = prims.filled(y, whole, 0)
-    for phases in itertools.product(*map(_phases, window.size, window.stride)):
+    is_covered = all(map(operator.ge, window.size, window.stride))
+    result = prims.blank(y, whole) if is_covered else prims.filled(y, whole, 0)
+    for phases in itertools.product(*map(_phases, window.size, window.stride, skipped)):
         sums = _phase_sums(y, weight, window, counts, phases)
         start = (0, *interleaved([0] * rank, [each.first for each in phases]), 0, 0)
-        result = sums if max(window.stride) == 1 else prims.place(result, sums, start)
+        is_whole = all(x.length == step for x, step in zip(phases, window.stride))
+        result = sums if is_whole else prims.place(result, sums, start)
     lengths = [count * step for count, step in zip(counts, window.stride)]
     result = prims.reshape(result, (batch, *lengths, channels))
     result = prims.permute(result, (0, rank + 1, *range(1, rank + 1)))

@@ -127,7 +127,7 @@ def framed(x: Array, before: Sequence[int], sizes: Sequence[int], fill: float) -
     inner = prims.crop(x, [0] * len(lead) + skipped, (*lead, *kept))
     if kept == list(sizes):
         return inner
-    return prims.place(prims.filled(x, (*lead, *sizes), fill), inner, [0] * len(lead) + starts)
+    return prims.padded(inner, [0] * len(lead) + starts, (*lead, *sizes), fill)
 
 
 def padded(x: Array, window: Window, counts: Shape, fill: float) -> Array:

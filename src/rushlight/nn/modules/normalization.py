@@ -7,9 +7,10 @@ from typing import Any
 
 from rushlight._core.shapes import integers
 from rushlight._ops.factories import arange, empty
+from rushlight._ops.group_norm import group_norm
 from rushlight._ops.normalization import layer_norm
 from rushlight._ops.padding import pad
-from rushlight._ops.standardization import group_norm, local_response_norm, rms_norm
+from rushlight._ops.standardization import local_response_norm, rms_norm
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn import init
 from rushlight.nn.modules.module import Module

@@ -138,10 +138,13 @@ def _entropy() -> int:
 
 default_generator = Generator()
 default_generator._seed = _entropy()
+draws = 0  # From any generator. It tells whether some stretch of a program is random.
 
 
 def chosen(generator: Generator | None) -> Generator:
     """Return the generator that a ``generator=`` argument names."""
+    global draws
+    draws += 1
     if generator is not None and not isinstance(generator, Generator):
         raise TypeError(f"generator must be a Generator, not {type(generator).__name__}")
     return generator or default_generator

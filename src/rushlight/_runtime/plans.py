@@ -169,16 +169,19 @@ def find_binding(batch: Batch, report: Report | None) -> Binding:
     return _bindings.keep(exact, variants.bind(batch, integers, report), _MAX_BINDINGS)
 
 
+def address_of(value: Value) -> int:
+    if not value.address:
+        assert value.data is not None
+        value.address = cpu.address(value.data)
+    return value.address
+
+
 class Run:
     """One execution of a plan. Making it allocates; nothing changes until ``start``."""
 
     def __init__(self, batch: Batch, report: Report | None) -> None:
         self.batch, self.binding = batch, find_binding(batch, report)
         plan, inputs = self.binding.plan, batch.inputs
-        for each in inputs:
-            if not each.address:
-                assert each.data is not None
-                each.address = cpu.address(each.data)
         wanted = [
             (batch.values[at].layout, slot) for at, slot in zip(batch.kept, plan.reused_inputs)
         ]
@@ -190,7 +193,7 @@ class Run:
             for layout, slot in wanted
         ]
         self.arena = cpu.allocate(self.binding.arena)
-        addresses = [each.address for each in (*inputs, *self.results, self.arena)]
+        addresses = [x.address or address_of(x) for x in (*inputs, *self.results, self.arena)]
         self.status, self.flag = ctypes.c_int64(0), ctypes.c_int64(0)  # A watch sets the flag.
         self.table = plan.pack_table(*addresses, ctypes.addressof(self.flag), *batch.scalars)
 
@@ -220,5 +223,5 @@ def _reusing(old: Value, layout: Layout) -> Value:
     if old.layout is not layout:
         data = np.ndarray(layout.shape, layout.dtype._numpy, data)
     value = Value(layout, data)
-    value.address, value.lease = old.address, old.lease
+    value.address, value.lease = address_of(old), old.lease
     return value

@@ -112,7 +112,7 @@ def plan(
     for dim in reversed(range(len(batch))):
         dims += [batch[dim], *(each.access.strides[dim] * itemsize for each in node.operands)]
     sizes = (len(batch), rows, columns, depth, part, matrices)
-    words = Words(epilogue, *sizes, *block, *counts, *left_words, *right_words)
+    words = Words._make([epilogue, *sizes, *block, *counts, *left_words, *right_words])
     return Launch(spec, product((*batch, *counts)), [*words, *dims])
 
 

@@ -232,7 +232,7 @@ def remove_parametrizations(module: M, tensor_name: str, leave_parametrized: boo
 
 def type_before_parametrizations(module: Module) -> type[Module]:
     """Return the class that the module was made as."""
-    return type(module).__bases__[0] if is_parametrized(module) else type(module)
+    return module.__class__.__bases__[0] if is_parametrized(module) else module.__class__
 
 
 def transfer_parametrizations_and_params(

@@ -10,6 +10,7 @@ import typing
 from collections.abc import Callable
 from typing import Any, Final, Generic, NoReturn, TypeVar
 
+from rushlight.jit import _replaying, _traced_modules
 from rushlight.nn.modules.module import Module
 
 __all__ = [
@@ -72,15 +73,22 @@ def script(obj: T, *args: Any, **options: Any) -> T:
 
 
 def trace(func: T, example_inputs: Any = None, *args: Any, **options: Any) -> T:
-    """Return ``func``, without running it. Unlike a trace, it keeps every branch of its code."""
-    if not callable(func):
-        raise TypeError(f"trace: expected a module or a function, not {type(func).__name__}")
-    return func
+    """Return ``func`` in a form that replays its calls, without running their Python again.
+
+    The examples are not run: each kind of call is recorded when it is first made. A call that
+    cannot be replayed, such as one that needs gradients or branches on data, is made as usual.
+    """
+    return trace_module(func, ["forward"])
 
 
 def trace_module(mod: T, inputs: Any, *args: Any, **options: Any) -> T:
-    """Return ``mod``, as ``trace`` does."""
-    return trace(mod)
+    """Like ``trace``, for each method that ``inputs`` names."""
+    if not callable(mod):
+        raise TypeError(f"trace: expected a module or a function, not {type(mod).__name__}")
+    if builtins.isinstance(mod, Module):
+        names = [name for name in inputs or () if callable(getattr(type(mod), name, None))]
+        return typing.cast(T, _traced_modules.traced(mod, names))
+    return mod if builtins.isinstance(mod, type) else typing.cast(T, _replaying.Replayer(mod))
 
 
 def freeze(mod: Module, preserved_attrs: Any = None, optimize_numerics: bool = True) -> Module:
@@ -134,7 +142,7 @@ def is_scripting() -> bool:
 
 
 def is_tracing() -> bool:
-    """Return whether this code is being traced, which it never is."""
+    """Return False: code that is being traced needs no special form."""
     return False
 
 

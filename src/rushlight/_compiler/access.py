@@ -43,8 +43,9 @@ def row_major(shape: Shape) -> Access:
     strides, step = [], 1
     for size in reversed(shape):
         strides.append(0 if is_constant(size, 1) else step)
-        step = step * size
-    return Access(tuple(reversed(strides)))
+        if len(strides) < len(shape):
+            step = size * step
+    return Access(tuple(strides[::-1]))
 
 
 def are_disjoint(first: Access, second: Access, domain: Shape) -> bool:

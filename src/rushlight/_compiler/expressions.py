@@ -123,7 +123,7 @@ class Builder:
 
     def in_best_order(self, add: Callable[..., Expression], *operands: View) -> Expression:
         """Call ``add(order, *operands)``, with dims in the order of the largest loose operand."""
-        leaders = [each for each in operands if each.node in self.loose]
+        leaders = self.loose and [each for each in operands if each.node in self.loose]
         usual = list(range(len(operands[0].shape)))
         order = dim_order(max(leaders, key=_distinct_elements)) if leaders else usual
         if order == usual:

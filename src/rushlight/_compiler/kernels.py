@@ -11,6 +11,7 @@ Besides the graph's elementwise ops and immediates, an instruction can be:
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -47,7 +48,7 @@ class Kernel:
     def instructions(self, *ops: str) -> Iterator[Instruction]:
         return (each for each in self.code if each.op in ops)
 
-    @property
+    @functools.cached_property
     def reduced(self) -> tuple[int, ...]:
         first = next(self.instructions("reduce", "scan"), None)
         return () if first is None else first.access.ignored_dims(self.shape)
@@ -103,6 +104,8 @@ class Kernel:
         return replace(self, shape=shape, code=tuple(code))
 
     def permuted(self, order: list[int]) -> Kernel:
+        if order == list(range(len(self.shape))):
+            return self
         shape = tuple(self.shape[dim] for dim in order)
         return self.over(shape, lambda access: access.permuted(order))
 
@@ -112,6 +115,8 @@ class Kernel:
         for at in reversed(range(len(self.code))):
             if at in needed:
                 needed.update(self.code[at].arguments)
+        if len(needed) == len(self.code):
+            return self
         moved = {old: new for new, old in enumerate(sorted(needed))}
         return replace(self, code=tuple(renumbered(self.code[old], moved) for old in moved))
 
@@ -122,7 +127,8 @@ def accumulator(kind: str, dtype: dtypes.dtype) -> dtypes.dtype:
 
 
 def renumbered(instruction: Instruction, moved: Any) -> Instruction:
-    return instruction._replace(arguments=tuple(moved[old] for old in instruction.arguments))
+    op, dtype, arguments, *rest = instruction
+    return Instruction(op, dtype, tuple([moved[old] for old in arguments]), *rest)
 
 
 def copy_kernel(source: Node, destination: Node) -> Kernel:

@@ -6,6 +6,8 @@ No input is overwritten until every check has passed, so a failed plan has chang
 
 from __future__ import annotations
 
+import heapq
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -116,15 +118,22 @@ class _Slot:
 def _pack_arena(buffers: list[Buffer]) -> Int:
     """Let buffers whose lifetimes do not meet share a slot. Return the arena's size."""
     slots: list[_Slot] = []
+    busy: list[tuple[int, int]] = []  # A heap of each slot's last step, and its number.
+    free: defaultdict[int, list[int]] = defaultdict(list)  # By size, the latest freed last.
     for buffer in buffers:
+        while busy and busy[0][0] < buffer.first:
+            number = heapq.heappop(busy)[1]
+            free[hint(slots[number].nbytes)].append(number)
         wanted = hint(buffer.nbytes)
-        free = [slot for slot in slots if slot.members[-1].last < buffer.first]
-        fitting = [slot for slot in free if wanted / 2 <= hint(slot.nbytes) <= 4 * wanted]
+        fitting = [size for size, left in free.items() if left and wanted / 2 <= size <= 4 * wanted]
         if not fitting:
+            heapq.heappush(busy, (buffer.last, len(slots)))
             slots.append(_Slot(buffer.nbytes, [buffer]))
             continue
         # The nearest in size, and of those the one most likely still to be in cache.
-        slot = min(fitting, key=lambda x: (abs(hint(x.nbytes) - wanted), -x.members[-1].last))
+        number = free[min(fitting, key=lambda size: abs(size - wanted))].pop()
+        heapq.heappush(busy, (buffer.last, number))
+        slot = slots[number]
         if not any(member.nbytes is buffer.nbytes for member in slot.members[-8:]):
             slot.nbytes = larger(slot.nbytes, buffer.nbytes)
         slot.members.append(buffer)

@@ -31,17 +31,17 @@ class Trace:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.symbols: dict[str, Symbol] = {}
+        self.symbols: dict[tuple[str, Any, Any], Symbol] = {}
         self.guards: set[str] = set()
 
     def argument(self, position: int, hint: int) -> Symbol:
-        return self.define(f"given[{position}]", hint)
+        key = ("given[{}]", position, None)
+        return self.symbols[key] if key in self.symbols else self.define(key, hint)
 
-    def define(self, expression: str, hint: int) -> Symbol:
-        symbol = self.symbols.get(expression)
-        if symbol is None:
-            symbol = self.symbols[expression] = Symbol(self, f"s{len(self.symbols)}", hint)
-            self.lines.append(f"{symbol} = {expression}")
+    def define(self, key: tuple[str, Any, Any], hint: int) -> Symbol:
+        """``key`` is a template, and the names or numbers that fill it."""
+        symbol = self.symbols[key] = Symbol(self, f"s{len(self.symbols)}", hint)
+        self.lines.append(f"{symbol} = {key[0].format(*key[1:])}")
         return symbol
 
     def guard(self, condition: str) -> None:
@@ -72,9 +72,11 @@ class Symbol:
         return self if is_constant(other, 0) else _combine("{} + {}", self, other)
 
     def __mul__(self, other: Int) -> Int:
-        if type(other) is int and other in (0, 1):
-            return self if other else 0
-        return _combine("{} * {}", *sorted((self, other), key=repr))
+        if type(other) is not Symbol:
+            return 0 if not other else self if other == 1 else _combine("{} * {}", other, self)
+        if other.name < self.name:  # One order, so that equal products are one symbol.
+            return _combine("{} * {}", other, self)
+        return _combine("{} * {}", self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -122,11 +124,16 @@ class Symbol:
 
 
 def _combine(template: str, first: Int, second: Int) -> Int:
-    value = _ARITHMETIC[template](hint(first), hint(second))
-    for each in (first, second):
-        if type(each) is Symbol:
-            return each.trace.define(template.format(first, second), value)
-    return value
+    if type(first) is Symbol:
+        trace = first.trace
+        key = (template, first.name, second.name if type(second) is Symbol else second)
+    elif type(second) is Symbol:
+        trace, key = second.trace, (template, first, second.name)
+    else:
+        return _ARITHMETIC[template](first, second)
+    if (known := trace.symbols.get(key)) is not None:
+        return known
+    return trace.define(key, _ARITHMETIC[template](hint(first), hint(second)))
 
 
 def hint(value: Int) -> int:
@@ -144,6 +151,8 @@ def same(first: Int, second: Int) -> bool:
 
 
 def all_same(firsts: Sequence[Int], seconds: Sequence[Int]) -> bool:
+    if len(firsts) == len(seconds) and all(map(operator.is_, firsts, seconds)):
+        return True
     if list(map(hint, firsts)) != list(map(hint, seconds)):
         return False  # Settled before any guard is added.
     return all(map(same, firsts, seconds))

@@ -22,6 +22,9 @@ def restrided(view: View, shape: Sequence[Int], strides: Sequence[Int], shift: I
 
 def broadcast_shape(*shapes: Shape) -> Shape:
     """The calls were checked when they were recorded, so any size but 1 will do."""
+    ranked = [shape for shape in shapes if shape] or [()]
+    if all(shape is ranked[0] for shape in ranked):
+        return ranked[0]
     result: list[Int] = [1] * max(map(len, shapes))
     for shape in shapes:
         for dim, size in enumerate(shape, len(result) - len(shape)):
@@ -31,6 +34,8 @@ def broadcast_shape(*shapes: Shape) -> Shape:
 
 
 def expanded(view: View, shape: Shape) -> View:
+    if shape is view.shape:
+        return view
     added = (0,) * (len(shape) - len(view.shape))
     return View(
         view.node, view.dtype, shape, Access(added + view.access.strides, view.access.offset)

@@ -7,13 +7,15 @@ Under one key there may be a few variants, each with a ``bind`` function that ac
 from __future__ import annotations
 
 import array
+import contextlib
 import ctypes
+import gc
 import itertools
 import operator
 import struct
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -129,11 +131,24 @@ class _Variants:
         pairs = enumerate(zip(self.leaders or itertools.repeat(0), integers))
         self.leaders = leaders = [first.setdefault(pair, at) for at, pair in pairs]
         recording = tracing.Recording(batch.calls, batch.wiring, batch.kept, len(batch.inputs))
-        plan = Plan(Recipe(recording, batch.expendable, integers, leaders, get_num_threads()))
+        with _without_collections():
+            plan = Plan(Recipe(recording, batch.expendable, integers, leaders, get_num_threads()))
         self.plans = [*self.plans[1 - _MAX_VARIANTS :], plan]
         binding = plan.bind(integers)
         assert binding is not None
         return binding
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Planning makes many objects that live until it ends. Searching them took a third of it."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 _variants, _bindings, _forms = _Recent(), _Recent(), _Recent()

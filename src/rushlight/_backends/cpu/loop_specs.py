@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rushlight._compiler.access import Shape
 from rushlight._compiler.kernels import Instruction, Kernel
 from rushlight._compiler.nodes import Node
-from rushlight._compiler.symbols import Int, product, same
+from rushlight._compiler.symbols import Int, product, same, smaller
 from rushlight._core import dtypes
 
 # Where a node lives: its slot in the run's table of addresses, and a byte offset from there.
@@ -107,4 +107,6 @@ def _has_columns(steps: tuple[Step, ...], shape: Shape, reduced: int, ragged: bo
     if sum(each[kept - 1] >= 0 for each in full) < sum(each[-1] >= 0 for each in full):
         return True
     # A row as short as a window's would leave most lanes empty. This sets the order of a sum.
-    return product(shape[:kept]) >= _MANY_ROWS and shape[-1] < _SHORT_ROW <= shape[kept - 1]
+    # One comparison makes one guard, which holds for as long as the answer does.
+    margin = smaller(_SHORT_ROW - 1 - shape[-1], shape[kept - 1] - _SHORT_ROW)
+    return smaller(margin, product(shape[:kept]) - _MANY_ROWS) >= 0

@@ -56,4 +56,5 @@ def setup(device):
 
 
 if __name__ == "__main__":
-    harness.main(setup, steps=15, warmup=3, rtol=1e-4, gflop=7.6)
+    # The distance passes near zero, where PyTorch on one thread and on two differ by 1e-5.
+    harness.main(setup, steps=15, warmup=3, rtol=1e-4, atol=5e-5, gflop=7.6)

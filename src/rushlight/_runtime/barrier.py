@@ -132,9 +132,9 @@ def _prepare(batch: Batch, report: Report | None) -> Run | Exception:
 def _finish() -> bool:
     """Commit the run that last started, if it completed."""
     global _unfinished
-    if _unfinished is None:
+    if (started := _unfinished) is None:  # Read once: a signal handler's barrier may clear it.
         return False
-    run, queues = _unfinished
+    run, queues = started
     if run.completed:
         run.commit()
         _retire(run.batch.values, queues)

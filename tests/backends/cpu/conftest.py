@@ -7,11 +7,13 @@ from rushlight._backends.cpu import host, jit, lowering
 from rushlight._runtime import plans
 
 
-@pytest.fixture(params=["host", "512-bit", "baseline"])
+@pytest.fixture(params=["host", "other width", "baseline"])
 def every_target(request, monkeypatch):
     """Generate code as for other processors. LLVM splits vectors that the host does not have."""
     target = host.host()
-    if request.param == "512-bit":
+    if request.param == "other width" and target.vector_bytes == 64:
+        target = dataclasses.replace(target, vector_bytes=32, registers=16, multiplies_pairs=False)
+    elif request.param == "other width":
         target = dataclasses.replace(target, vector_bytes=64, registers=32)
     elif request.param == "baseline":
         cpu = "x86-64" if target.is_x86 else "generic"

@@ -96,3 +96,37 @@ def test_float64_sums_do_not_drift_along_either_dim():
         np.testing.assert_allclose(sums.tolist(), [6000] * 3, rtol=2e-15)
     x[5, 1] = np.inf
     assert x.sum(0)[1].item() == np.inf
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+@pytest.mark.usefixtures("every_target")
+def test_a_tail_of_any_length_leaves_its_neighbours_alone(dtype):
+    for length in range(2, 70):
+        expected = np.zeros((3, 72), dtype)
+        x = rl.tensor(expected)
+        x[:, 1 : 1 + length] += 3
+        expected[:, 1 : 1 + length] += 3
+        np.testing.assert_array_equal(x.numpy(), expected)
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2])
+@pytest.mark.usefixtures("compiled")
+def test_threads_share_a_scatter_and_lose_no_repeated_index(dim):
+    rng, threads = np.random.default_rng(dim), rl.get_num_threads()
+    values = rng.integers(-4, 5, (90, 100, 110)).astype(np.float32)
+    index = rng.integers(3, size=values.shape[dim])
+    expected = np.stack([values.compress(index == at, dim).sum(dim) for at in range(3)], dim)
+    try:
+        rl.set_num_threads(4)
+        got = rl.zeros(expected.shape).index_add_(dim, rl.tensor(index), rl.tensor(values))
+        np.testing.assert_array_equal(got.numpy(), expected)
+    finally:
+        rl.set_num_threads(threads)
+
+
+@pytest.mark.usefixtures("every_target")
+def test_transposing_copies_of_many_strips():
+    array = np.arange(3 * 150 * 131, dtype=np.float32).reshape(3, 150, 131)
+    for order in [(0, 2, 1), (2, 1, 0), (1, 2, 0), (2, 0, 1)]:
+        got = (rl.tensor(array).permute(order) + 1).contiguous()
+        np.testing.assert_array_equal(got.numpy(), array.transpose(order) + 1)

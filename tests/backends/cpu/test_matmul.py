@@ -1,9 +1,12 @@
+import dataclasses
 import itertools
 
 import numpy as np
 import pytest
+from counting import counted
 
 import rushlight as rl
+from rushlight._backends.cpu import host, jit, matmul, matmul_tiled
 
 # (rows, depth, columns): thin ones, edge tiles, and several blocks each way.
 SIZES = [
@@ -58,3 +61,56 @@ def test_an_infinity_stays_in_its_own_row_and_column(rows):
     b[-1, -1] = np.inf
     for right in ("rows", "columns"):
         assert (rl.tensor(a) @ laid_out(b, right)).tolist() == [[11] * 18 + [np.inf]] * rows
+
+
+@pytest.mark.parametrize("dtype", [rl.bfloat16, rl.float16], ids=str)
+@pytest.mark.usefixtures("every_target")
+def test_half_types_are_read_in_place_and_summed_in_float32(dtype):
+    sizes = [(1, 37, 53), (3, 530, 19), (5, 2, 7), (13, 1100, 150), (110, 71, 60), (70, 800, 90)]
+    for (rows, depth, columns), flips in itertools.product(sizes, [(0, 0), (0, 1), (1, 0)]):
+        a, b = whole(0, (rows, depth), "float32"), whole(1, (depth, columns), "float32")
+        left, right = (
+            rl.tensor(x.T).to(dtype).T if flip else rl.tensor(x).to(dtype)
+            for x, flip in zip((a, b), flips)
+        )
+        with counted() as counts:
+            got = left @ right
+        assert counts["KernelLaunch"] == 1
+        assert rl.equal(got, rl.tensor(a @ b).to(dtype)), (a.shape, b.shape, flips)
+
+
+@pytest.mark.skipif(not host.host().is_x86, reason="the instruction is x86's")
+def test_bfloat16_pairs_use_their_instruction():
+    features = "+avx512f,+avx512bw,+avx512dq,+avx512vl,+avx512bf16"
+    target = dataclasses.replace(
+        host.host(), cpu="x86-64", features=features, vector_bytes=64, registers=32
+    )
+    spec = matmul_tiled.TiledSpec(matmul.Format(rl.bfloat16, paired=True), "depth", "across")
+    source = matmul_tiled.generate(spec, target)
+    assert "dpbf16ps" in source and jit.compile_object(source, target)
+
+
+@pytest.mark.parametrize("sizes", [(9, 4096, 7), (40, 9001, 33), (2, 700, 400)], ids=str)
+@pytest.mark.usefixtures("every_target")
+def test_a_long_depth_is_summed_in_parts(sizes):
+    rows, depth, columns = sizes
+    a, b = whole(0, (rows, depth), "float32"), whole(1, (depth, columns), "float32")
+    for left in ("rows", "columns"):
+        x, y = laid_out(a, left), rl.tensor(b)
+        with counted() as counts:
+            got = x @ y + 1
+        assert counts["KernelLaunch"] == 2
+        np.testing.assert_array_equal(got.numpy(), a @ b + 1)
+
+
+@pytest.mark.parametrize("right", ["rows", "columns", "strided"])
+@pytest.mark.usefixtures("every_target")
+def test_a_weight_that_is_used_again_is_packed_once_until_it_is_written(right):
+    a, b = whole(0, (8, 9, 50), "float32"), whole(1, (50, 150), "float32")
+    steps, weight = rl.tensor(a), laid_out(b, right)
+    rl.lazy.mark_step()
+    before = [step @ weight for step in steps[:4]]
+    weight += 1
+    after = [step @ weight for step in steps[4:]]
+    np.testing.assert_array_equal(rl.stack(before).numpy(), a[:4] @ b)
+    np.testing.assert_array_equal(rl.stack(after).numpy(), a[4:] @ (b + 1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import weakref
 from collections import OrderedDict, deque
 from typing import Any
@@ -14,6 +15,7 @@ from rushlight._core.graph import Value
 from rushlight._core.layout import Layout
 
 _ALIGNMENT = 64
+_SMALL_BYTES = 8192  # The C allocator recycles these faster than a pool in Python can.
 _MINIMUM_SPARE_BYTES = 64 * 2**20
 
 
@@ -61,6 +63,8 @@ def expect(nbytes: int) -> None:
     """Say how much the next plan will allocate. Spare memory beyond recent needs is freed."""
     global _spare_bytes
     _recent_needs.append(nbytes)
+    if nbytes <= _SMALL_BYTES and not _returned and _spare_bytes <= _MINIMUM_SPARE_BYTES:
+        return
     while _returned:
         loan = _returned.pop()
         if _loans.pop(id(loan), None) is not None:
@@ -79,6 +83,8 @@ def expect(nbytes: int) -> None:
 
 def allocate(layout: Layout) -> Value:
     """Return a value of the given layout, with an address and contents yet to be written."""
+    if layout.nbytes <= _SMALL_BYTES:
+        return _unpooled(layout)
     step = 1 << max(6, layout.nbytes.bit_length() - 3)  # Wastes at most a quarter, untouched.
     size = -(-layout.nbytes // step) * step
     block, start = _reuse(size) or _fresh(size)
@@ -89,6 +95,15 @@ def allocate(layout: Layout) -> Value:
     loan.block, loan.address, loan.size = block, start, size
     value.lease.loan = id(loan)
     _loans[id(loan)] = loan
+    return value
+
+
+def _unpooled(layout: Layout) -> Value:
+    memory = np.empty(layout.nbytes + _ALIGNMENT, np.uint8)
+    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # Quicker than ``address``.
+    skip = -start % _ALIGNMENT
+    value = Value(layout, np.ndarray(layout.shape, layout.dtype._numpy, memory, skip))
+    value.address = start + skip
     return value
 
 

@@ -31,6 +31,11 @@ class Target:
         return self.vector_bytes == 64
 
     @property
+    def likes_wide_tiles(self) -> bool:
+        """Intel's cores start two 512-bit products a cycle, and narrow tiles leave them waiting."""
+        return self.vector_bytes == 64 and not self.cpu.startswith("znver")
+
+    @property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86")
 

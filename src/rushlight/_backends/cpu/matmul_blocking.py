@@ -38,15 +38,24 @@ Place = tuple[int, Int]  # A slot and an offset.
 def choose(node: Node, target: Target) -> ThinSpec | TiledSpec:
     left, right = node.operands
     format, rows, right_kind = Format(left.dtype), node.shape[-2], _kind(right, -1, -2)
+    vectors = _vectors_across(hint(node.shape[-1]), format, target)
     if row_rank := node.detail.window_rows:
         depth_rank = len(left.shape) - (len(right.shape) - 2) - row_rank
-        return TiledSpec(format, _window_kind(node, depth_rank), right_kind, row_rank, depth_rank)
+        left_kind = _window_kind(node, depth_rank)
+        return TiledSpec(format, left_kind, right_kind, vectors, row_rank, depth_rank)
     left_kind = _kind(left, -2, -1)
     streams = right_kind == "across" or right_kind == left_kind == "depth"
     if streams and rows <= FEW_ROWS and same(rows, hint(rows)):
         return ThinSpec(format, hint(rows), right_kind)
     paired = left.dtype is dtypes.bfloat16 and target.multiplies_pairs and left.shape[-1] % 2 == 0
-    return TiledSpec(Format(left.dtype, paired), left_kind, right_kind)
+    return TiledSpec(Format(left.dtype, paired), left_kind, right_kind, vectors)
+
+
+def _vectors_across(columns: int, format: Format, target: Target) -> int:
+    """Either width is right for any size, and gives the same bits, so this choice has no guard."""
+    usual = tiles.tile_columns(target, format.wide.itemsize)
+    wastes_little = 15 * round_up(columns, 2 * usual) <= 16 * round_up(columns, usual)
+    return tiles.WIDE_VECTORS if target.likes_wide_tiles and wastes_little else tiles.VECTORS_ACROSS
 
 
 def _kind(view: View, across: int, depth: int) -> str:
@@ -100,7 +109,8 @@ def plan(
     left_words = _operand_words(left, -2, -1, spec.format, locate)
     right_words = _operand_words(right, -1, -2, spec.format, locate)
     if packed is not None:
-        line = tiles.VECTORS_ACROSS * target.vector_bytes
+        assert isinstance(spec, TiledSpec)
+        line = spec.vectors * target.vector_bytes
         spec = spec._replace(right="packed")
         right_words = [*packed, depth * spec.format.wide.itemsize, line]
     dims: list[Int] = []
@@ -118,7 +128,7 @@ def plan(
 
 def packed_bytes(node: Node, spec: TiledSpec, target: Target) -> Int:
     (depth, columns), itemsize = node.operands[1].shape[-2:], spec.format.wide.itemsize
-    columns = round_up(columns, tiles.tile_columns(target, itemsize))
+    columns = round_up(columns, tiles.tile_columns(target, itemsize, spec.vectors))
     return depth // (1 + spec.format.paired) * columns * itemsize
 
 
@@ -133,7 +143,7 @@ def plan_packing(
     sizes, block = (0, 1, columns, depth, depth, 1), (1, width, depth, 1, pieces)
     operands = [*packed, 0, 0, *_operand_words(right, -1, -2, format, locate)]
     words = Words._make([0, *sizes, *block, *operands])
-    return Launch(PackSpec(format, spec.right), pieces, list(words))
+    return Launch(PackSpec(format, spec.right, spec.vectors), pieces, list(words))
 
 
 def _operand_words(
@@ -166,14 +176,15 @@ def _tiled_block(
     spec: TiledSpec, rows: Int, columns: Int, depth: Int, step: Int, wanted: Int, target: Target
 ) -> tuple[Int, ...]:
     itemsize = spec.format.wide.itemsize
-    tile_rows, tile_columns = tiles.tile_rows(target), tiles.tile_columns(target, itemsize)
+    tile_rows = tiles.tile_rows(target, spec.vectors)
+    tile_columns = tiles.tile_columns(target, itemsize, spec.vectors)
     # The rest of the cache is for the left operand, the sums and the epilogue.
     room = min(cache_bytes() // 2, matmul_tiled.KEPT_BYTES)
     fitting = smaller(room // step, _MAX_BLOCK_BYTES_ACROSS) // itemsize
     widest = larger(fitting // tile_columns, 1) * tile_columns
     # Cutting columns costs no extra packing, so do that first, while the blocks stay wide enough.
     least = ceil_div(columns, widest)
-    across = smaller(round_up(least, wanted), ceil_div(columns, 4 * tile_columns))
+    across = smaller(round_up(least, wanted), ceil_div(columns, 4 * tiles.tile_columns(target, itemsize)))
     width = round_up(ceil_div(columns, larger(across, least)), tile_columns)
     # Then cut rows: finely if the packed columns can be kept, and else only as much as is needed.
     can_keep = smaller(matmul_tiled.KEPT_BYTES // itemsize // (depth * width), 1)

@@ -27,25 +27,28 @@ class PackSpec(NamedTuple):
 
     format: Format
     right: str
+    vectors: int  # Across a tile.
 
 
 def generate(spec: PackSpec, target: Target) -> str:
     piece = Piece(spec.format, target)
-    columns = tiles.VECTORS_ACROSS * piece.lanes
+    columns = spec.vectors * piece.lanes
 
     def place(column: Value, k: Value) -> Value:
         return piece.at(piece.left.start, (piece.column + column) * piece.depth + k * columns)
 
-    pack_right(piece, spec.right, piece.f.constant(I64, 0), piece.depth, place)
+    pack_right(piece, spec.right, columns, piece.f.constant(I64, 0), piece.depth, place)
     return piece.module()
 
 
-def pack_right(piece: Piece, kind: str, start: Value, depth: Value, place: Place) -> None:
-    """Pack the piece's columns for ``depth`` steps from ``start``."""
+def pack_right(
+    piece: Piece, kind: str, lanes: int, start: Value, depth: Value, place: Place
+) -> None:
+    """Pack the piece's columns, ``lanes`` to a panel, for ``depth`` steps from ``start``."""
     if kind == "depth":
-        _pack_transposing(piece, start, depth, place)
+        _pack_transposing(piece, lanes, start, depth, place)
         return
-    f, right, lanes = piece.f, piece.right, tiles.VECTORS_ACROSS * piece.lanes
+    f, right = piece.f, piece.right
 
     def copy(column: Value, mask: Value | None) -> None:
         with f.count_up(first, f.least(first + _STEPS_AT_ONCE, depth)) as k:
@@ -58,9 +61,8 @@ def pack_right(piece: Piece, kind: str, start: Value, depth: Value, place: Place
         f.in_vectors(0, piece.width, lanes, copy)
 
 
-def _pack_transposing(piece: Piece, start: Value, depth: Value, place: Place) -> None:
+def _pack_transposing(piece: Piece, columns: int, start: Value, depth: Value, place: Place) -> None:
     f, right, side = piece.f, piece.right, tiles.square_side(piece.vector)
-    columns = tiles.VECTORS_ACROSS * piece.lanes
 
     def transpose(k: Value, mask: Value | None) -> None:
         square = [right.along(each, k, side, mask) for each in sources]

@@ -38,6 +38,7 @@ class TiledSpec(NamedTuple):
     format: Format
     left: str
     right: str
+    vectors: int  # Across a tile.
     row_rank: int = 0  # Of windows.
     depth_rank: int = 0
 
@@ -52,10 +53,8 @@ class _Tiled(Piece):
     def __init__(self, spec: TiledSpec, target: Target) -> None:
         super().__init__(spec.format, target, spec.row_rank + spec.depth_rank)
         self.spec = spec
-        self.tile_rows, self.tile_columns = (
-            tiles.tile_rows(target),
-            tiles.VECTORS_ACROSS * self.lanes,
-        )
+        self.tile_rows = tiles.tile_rows(target, spec.vectors)
+        self.tile_columns = spec.vectors * self.lanes
         self.packs_left = spec.left == "across" or (spec.left == "neither" and not spec.row_rank)
         # After the word that says whose columns these are.
         self.kept = self.scratch.at("i8", CACHE_LINE)
@@ -117,7 +116,7 @@ class _Tiled(Piece):
                 channels = depth // self._taps()
                 dims = [(channels, 1), (self._taps(), channels)]
                 _tabulate(self.line_table, dims, f.constant(I64, 0), depth)
-            matmul_packing.pack_right(self, self.spec.right, start, depth, place)
+            matmul_packing.pack_right(self, self.spec.right, lines, start, depth, place)
         return lambda column: self.at(block, column * depth)
 
     def _strip(self, row: Value, start: Value, depth: Value, panel: Along) -> Value:
@@ -132,11 +131,12 @@ class _Tiled(Piece):
         sums = self.at(self.sums, own * self.sums_stride)
         add = tiles.multiply_add_pairs if self.spec.format.paired else tiles.multiply_add
         for condition, count in ((is_short, SHORT_ROWS), (~is_short, self.tile_rows)):
-            unroll = _UNROLL if SHORT_ROWS < count < MOST_ROWS else 1  # Taller ones hide the loop.
+            is_small = count > SHORT_ROWS and count * self.spec.vectors < 16
+            unroll = _UNROLL if is_small else 1  # Larger tiles hide the loop.
             with f.when(condition), f.count_up(0, self.width, self.tile_columns) as column:
                 if self.spec.left == "depth" and not self.spec.row_rank and count > SHORT_ROWS:
                     self._prefetch_next_strip(row, column // self.tile_columns, start, depth)
-                tile = tiles.Tile(self.vector, rows[:count], add)
+                tile = tiles.Tile(self.vector, rows[:count], add, self.spec.vectors)
                 tile.accumulate(depth, shift, self._lines_of(panel(column)), unroll)
                 tile.store(self.at(sums, column), self.sums_stride, start > 0)
         height = f.least(left, f.select(is_short, f.constant(I64, SHORT_ROWS), self.tile_rows))

@@ -11,17 +11,18 @@ from rushlight._backends.cpu.ir import Type, Value, Variable
 Along = Callable[[Value], Value]
 MultiplyAdd = Callable[[Value, Value, Value], Value]
 
-VECTORS_ACROSS = 2
+VECTORS_ACROSS, WIDE_VECTORS = 2, 4
 MOST_ROWS, SHORT_ROWS = 8, 4  # With fewer than four, each sum would wait for its last addition.
+_AHEAD_BYTES = 1024
 
 
-def tile_rows(target: Target) -> int:
+def tile_rows(target: Target, vectors: int = VECTORS_ACROSS) -> int:
     """As many as leave registers for the operands."""
-    return 6 if target.registers == 16 else MOST_ROWS
+    return 6 if target.registers == 8 * vectors else MOST_ROWS
 
 
-def tile_columns(target: Target, itemsize: int) -> int:
-    return VECTORS_ACROSS * target.vector_bytes // itemsize
+def tile_columns(target: Target, itemsize: int, vectors: int = VECTORS_ACROSS) -> int:
+    return vectors * target.vector_bytes // itemsize
 
 
 def multiply_add(left: Value, right: Value, total: Value) -> Value:
@@ -38,11 +39,17 @@ def multiply_add_pairs(left: Value, right: Value, total: Value) -> Value:
 class Tile:
     """A few rows of sums, each a few vectors wide, held in registers."""
 
-    def __init__(self, vector: Type, rows: Sequence[Value], add: MultiplyAdd = multiply_add):
+    def __init__(
+        self,
+        vector: Type,
+        rows: Sequence[Value],
+        add: MultiplyAdd = multiply_add,
+        vectors: int = VECTORS_ACROSS,
+    ) -> None:
         """``rows`` has the address of each row of the left operand."""
         self.f, self.vector, self.rows, self.add = rows[0].function, vector, rows, add
-        zero = self.f.constant(vector, 0)
-        self.totals = [[Variable(zero) for _ in range(VECTORS_ACROSS)] for _ in rows]
+        zero, self.vectors = self.f.constant(vector, 0), vectors
+        self.totals = [[Variable(zero) for _ in range(vectors)] for _ in rows]
 
     def accumulate(self, depth: Value, shift: Along, line: Along, unroll: int = 1) -> None:
         """Step ``k`` lies ``shift(k)`` bytes along each row, and at ``line(k)`` on the right.
@@ -59,13 +66,16 @@ class Tile:
 
     def _step(self, shift: Value, line: Value) -> None:
         right = [self.f.load(self.vector, place) for place in self._across(line)]
+        if self.vectors == WIDE_VECTORS:  # The hardware does not keep up with so fast a stream.
+            for place in self._across(line):
+                self.f.prefetch(place.at("i8", _AHEAD_BYTES), locality=3)
         for row, totals in zip(self.rows, self.totals):
             left = self.f.load(Type(self.vector.element), row.at("i8", shift))
             for total, vector in zip(totals, right):
                 total.set(self.add(left.spread(self.vector.lanes), vector, total.get()))
 
     def _across(self, start: Value) -> list[Value]:
-        return [start.at(str(self.vector), along) for along in range(VECTORS_ACROSS)]
+        return [start.at(str(self.vector), along) for along in range(self.vectors)]
 
     def store(self, sums: Value, stride: Any, resumed: Value) -> None:
         """Write the tile out in rows ``stride`` elements apart; if ``resumed``, add it there."""

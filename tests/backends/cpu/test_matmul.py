@@ -6,7 +6,8 @@ import pytest
 from counting import counted
 
 import rushlight as rl
-from rushlight._backends.cpu import host, jit, matmul, matmul_tiled
+from rushlight._backends.cpu import host, jit, lowering, matmul, matmul_blocking, matmul_tiled
+from rushlight._runtime import plans
 
 # (rows, depth, columns): thin ones, edge tiles, and several blocks each way.
 SIZES = [
@@ -85,7 +86,7 @@ def test_bfloat16_pairs_use_their_instruction():
     target = dataclasses.replace(
         host.host(), cpu="x86-64", features=features, vector_bytes=64, registers=32
     )
-    spec = matmul_tiled.TiledSpec(matmul.Format(rl.bfloat16, paired=True), "depth", "across")
+    spec = matmul_tiled.TiledSpec(matmul.Format(rl.bfloat16, paired=True), "depth", "across", 2)
     source = matmul_tiled.generate(spec, target)
     assert "dpbf16ps" in source and jit.compile_object(source, target)
 
@@ -114,3 +115,28 @@ def test_a_weight_that_is_used_again_is_packed_once_until_it_is_written(right):
     after = [step @ weight for step in steps[4:]]
     np.testing.assert_array_equal(rl.stack(before).numpy(), a[:4] @ b)
     np.testing.assert_array_equal(rl.stack(after).numpy(), a[4:] @ (b + 1))
+
+
+@pytest.mark.parametrize("dtype", [rl.float32, rl.float64, rl.bfloat16], ids=str)
+@pytest.mark.usefixtures("compiled")
+def test_wide_tiles_give_the_same_bits_at_any_size(monkeypatch, dtype):
+    target = dataclasses.replace(host.host(), vector_bytes=64, registers=32)
+    for module in (jit, lowering):
+        monkeypatch.setattr(module, "host", lambda: target)
+
+    def results(vectors):
+        monkeypatch.setattr(matmul_blocking, "_vectors_across", lambda *_: vectors)
+        for cache in ("_variants", "_bindings"):
+            monkeypatch.setattr(plans, cache, plans._Recent())
+        rl.manual_seed(0)
+        for rows, depth, columns in [(5, 2, 7), (13, 1100, 150), (110, 70, 600), (200, 800, 128)]:
+            a, b = rl.randn(rows, depth, dtype=dtype), rl.randn(depth, columns, dtype=dtype)
+            yield from (a @ b, a.T.contiguous().T @ b, a @ b.T.contiguous().T)
+            yield rl.stack([(a * scale) @ b for scale in (1, 2, 3)])  # One packed copy serves all.
+        shapes = (3, 20, 9, 8), (70, 20, 3, 3)
+        leaves = [rl.randn(each, dtype=dtype, requires_grad=True) for each in shapes]
+        yield (result := rl.conv2d(*leaves, padding=1))
+        yield from rl.autograd.grad(result, leaves, result.detach())
+
+    narrow, wide = ([each.tolist() for each in results(vectors)] for vectors in (2, 4))
+    assert narrow == wide

@@ -99,7 +99,7 @@ def allocate(layout: Layout) -> Value:
 
 
 def _unpooled(layout: Layout) -> Value:
-    memory = np.empty(layout.nbytes + _ALIGNMENT, np.uint8)
+    memory: Any = np.empty(layout.nbytes + _ALIGNMENT, np.uint8)
     start = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # Quicker than ``address``.
     skip = -start % _ALIGNMENT
     value = Value(layout, np.ndarray(layout.shape, layout.dtype._numpy, memory, skip))

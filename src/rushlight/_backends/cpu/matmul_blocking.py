@@ -184,7 +184,9 @@ def _tiled_block(
     widest = larger(fitting // tile_columns, 1) * tile_columns
     # Cutting columns costs no extra packing, so do that first, while the blocks stay wide enough.
     least = ceil_div(columns, widest)
-    across = smaller(round_up(least, wanted), ceil_div(columns, 4 * tiles.tile_columns(target, itemsize)))
+    across = smaller(
+        round_up(least, wanted), ceil_div(columns, 4 * tiles.tile_columns(target, itemsize))
+    )
     width = round_up(ceil_div(columns, larger(across, least)), tile_columns)
     # Then cut rows: finely if the packed columns can be kept, and else only as much as is needed.
     can_keep = smaller(matmul_tiled.KEPT_BYTES // itemsize // (depth * width), 1)

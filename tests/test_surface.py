@@ -18,6 +18,7 @@ from rushlight._ops import table
 OURS = ("rushlight.compat", "rushlight.debug", "rushlight.lazy")
 ADDED = {"rushlight": ["by_name"]}
 FROZEN = {"rushlight._rebuild_tensor_v1", "rushlight._rebuild_named_tensor_v1"}
+FROZEN |= {"rushlight._rebuild_on_device_v1"}
 MODULES = ["rushlight"] + [
     each.name for each in pkgutil.walk_packages(rl.__path__, "rushlight.") if "._" not in each.name
 ]

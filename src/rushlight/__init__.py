@@ -49,7 +49,11 @@ from rushlight._ops.dlpack import from_dlpack, to_dlpack
 from rushlight._ops.generators import Generator, default_generator
 from rushlight._ops.legacy import set_default_tensor_type, typename
 from rushlight._ops.named import by_name
-from rushlight._ops.pickling import _rebuild_named_tensor_v1, _rebuild_tensor_v1
+from rushlight._ops.pickling import (
+    _rebuild_named_tensor_v1,
+    _rebuild_on_device_v1,
+    _rebuild_tensor_v1,
+)
 from rushlight._ops.storages import TypedStorage, UntypedStorage, from_file
 from rushlight._ops.variates import _sample_dirichlet, _standard_gamma
 from rushlight._tensor.tensor import Tensor

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from rushlight._ops.generators import Generator, default_generator
+from rushlight._ops.generators import Generator, default_generator, defaults_in_use, gpu_generator
 from rushlight._tensor.tensor import Tensor
 
 __all__ = [
@@ -22,13 +22,14 @@ __all__ = [
 
 
 def manual_seed(seed: int) -> Generator:
-    """Restart the default generator from ``seed``, and return it."""
+    """Restart the default generators from ``seed``, and return the CPU's."""
+    gpu_generator.manual_seed(int(seed))
     return default_generator.manual_seed(int(seed))
 
 
 def seed() -> int:
-    """Restart the default generator from an unpredictable seed, and return the seed."""
-    return default_generator.seed()
+    """Restart the default generators from an unpredictable seed, and return the seed."""
+    return gpu_generator.manual_seed(default_generator.seed()).initial_seed()
 
 
 def initial_seed() -> int:
@@ -59,10 +60,10 @@ def fork_rng(
     _devices_kw: str = "devices",
     device_type: str | None = None,
 ) -> Iterator[None]:
-    """Restore the default generator on leaving the block. No other device has one to restore."""
-    state = get_rng_state()
+    """Restore the default generators, the CPU's and the GPUs', on leaving the block."""
+    states = {each: each.get_state() for each in defaults_in_use()}
     try:
         yield
     finally:
-        if enabled:
-            set_rng_state(state)
+        for each, state in states.items() if enabled else ():
+            each.set_state(state)

@@ -1,1 +1,1 @@
-"""Back ends: NumPy reference kernels, and machine code for the CPU."""
+"""Back ends: NumPy reference kernels, machine code for the CPU, and CUDA."""

@@ -54,7 +54,8 @@ def run(call: Call, inputs: Sequence[Any]) -> np.ndarray:
 def write(call: Call, inputs: Sequence[Any], destination: Value) -> None:
     """Carry out a write in ``destination``'s own memory."""
     assert call.target is not None
-    view(destination, call.target)[...] = run(call, inputs)
+    result, destination.resident = run(call, inputs), None
+    view(destination, call.target)[...] = result
 
 
 def copy_of(value: Value) -> Value:

@@ -65,9 +65,13 @@ def _print_info() -> None:
     from importlib.metadata import version
 
     from rushlight._backends import cpu
+    from rushlight._backends.cuda import driver
 
     facts = {"rushlight": VERSION, "Python": platform.python_version()}
     facts |= {"NumPy": version("numpy"), "llvmlite": version("llvmlite")} | cpu.describe()
+    count, missing = driver.probe()
+    names = (driver.properties(index)["name"].decode() for index in range(count))
+    facts["GPUs"] = ", ".join(names) or f"none: {missing}"
     width = max(map(len, facts))
     for name, value in facts.items():
         print(f"{name:{width}}  {value}")

@@ -86,6 +86,7 @@ class Builder:
 
     def __init__(self, rules: Mapping[str, Callable[..., Expression]]) -> None:
         self.graph, self.rules = Graph(), rules
+        self.splits_products = True  # False if a library multiplies, and shares out the work.
         self.watched: dict[Node, Node] = {}  # What later readers use in place of a node.
         self.loose: set[Node] = set()
         self.originals: dict[Node, View] = {}  # Of the copies of loose nodes.

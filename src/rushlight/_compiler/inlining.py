@@ -42,6 +42,7 @@ _VIEWED = "it is read through a view that strides cannot express, or after its i
 _IN_MEMORY = {
     "matmul": "a matrix product or convolution reads it, and needs it in memory",
     "attention": "attention reads it, and needs it in memory",
+    "routine": "cuDNN reads it, and needs it in memory",
     "gather": "it is indexed, and so must be in memory",
     "cast": "it is viewed as another dtype",
     "base": "a later kernel fills part of it, as for cat, pad or a write to a view",
@@ -49,6 +50,7 @@ _IN_MEMORY = {
 _OF_ITS_KIND = {
     "matmul": "it is a matrix product, and a reader cannot be its epilogue",
     "attention": "it is attention, which has a kernel of its own",
+    "routine": "cuDNN computes it",
     "reduce": "it is a reduction, and a reader runs over other dims or must wait for other work",
     "scan": "it is a scan, which is not fused with what follows",
     "assign": "it fills part of a tensor, as for cat, pad or a write to a view",

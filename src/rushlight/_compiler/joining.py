@@ -37,6 +37,7 @@ def _may_join(first: Kernel, second: Kernel) -> bool:
     return not (
         second.operands
         or first.attention
+        or first.routine
         or (first.matmul and second.reduced)
         or len(code) > MAX_INSTRUCTIONS
         or len({each.node for each in code}) > _MAX_STREAMS

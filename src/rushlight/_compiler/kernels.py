@@ -44,6 +44,7 @@ class Kernel:
     # If set, dim 0 counts chunks of the first reduced dim, which has this many elements in all.
     ragged: Int | None = None
     attention: Node | None = None  # If set, the code only names the node that this fills.
+    routine: Node | None = None  # Likewise.
 
     def instructions(self, *ops: str) -> Iterator[Instruction]:
         return (each for each in self.code if each.op in ops)
@@ -84,7 +85,7 @@ class Kernel:
     @property
     def operands(self) -> tuple[View, ...]:
         """What this reads in some order of its own, rather than point by point."""
-        node = self.matmul or self.attention
+        node = self.matmul or self.attention or self.routine
         return node.operands if node else ()
 
     @property

@@ -13,6 +13,7 @@ reduce    ``detail`` names the primitive; reduced dims stay, with size 1
 scan      a reduction that keeps every partial result; ``detail`` is the primitive and the dim
 matmul    a batch of matrix products; ``detail`` is a ``Product``
 attention the flat results of ``prims.attend`` or its gradients; ``detail`` is an ``Attention``
+routine   the flat results of a call to a GPU's library; ``detail`` is a ``Routine``
 gather    operand 0 is read at its own position plus operand 1
 assign    ``base``, with operand 0 written at ``target``
 scatter   the same, at ``target`` plus operand 1; ``detail`` names how to combine, if at all
@@ -28,10 +29,10 @@ from typing import Any, NamedTuple
 
 from rushlight._compiler.access import Access, Shape
 from rushlight._compiler.symbols import Int, product
-from rushlight._core import dtypes
+from rushlight._core import dtypes, vendor
 
 IMMEDIATES = frozenset({"scalar", "size", "constant", "iota"})  # These occupy no memory.
-DRIVEN = frozenset({"matmul", "attention"})  # These have code of their own, not loops.
+DRIVEN = frozenset({"matmul", "attention", "routine"})  # These have their own code, not loops.
 _NOT_MAPS = IMMEDIATES | DRIVEN | {"input", "empty", "reduce", "scan", "assign", "scatter"}
 
 
@@ -54,6 +55,11 @@ class Attention(NamedTuple):
     has_mask: bool
     results: tuple[Access, ...]  # Where each lies, by [part, *batch, position, width].
     parts: Int = 1
+
+
+class Routine(NamedTuple):
+    how: vendor.Convolution | vendor.Attention
+    results: tuple[tuple[dtypes.dtype, Shape, Access], ...]
 
 
 @dataclass(eq=False, slots=True)

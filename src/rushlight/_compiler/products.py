@@ -30,13 +30,16 @@ def matmul(left: Expression, right: Expression) -> Expression:
     a, b = (expanded(each.view, batch + each.shape[-2:]) for each in (left, right))
     shape = (*batch, a.shape[-2], b.shape[-1])
     # These choices change the order of additions, so they are guarded both ways.
-    if shape[-2] > FEW_ROWS and shape[-1] <= FEW_ROWS:
+    splits = left.builder.splits_products
+    if splits and shape[-2] > FEW_ROWS and shape[-1] <= FEW_ROWS:
         # Back ends are built for few rows, so turn few columns into that.
         swap = (*range(len(batch)), len(batch) + 1, len(batch))
         return prims.permute(matmul(*(left.of(permuted(x, swap)) for x in (b, a))), swap)
     if a.dtype.is_floating_point:
-        narrow = _before_widening(a), _before_widening(b)
+        narrow = before_widening(a), before_widening(b)
         a, b = narrow if narrow[0].dtype is narrow[1].dtype else (a, b)
+        if not splits:
+            return _product(left.builder, shape, (a, b), Product())
         part = _SLAB_ROWS if _streams_better_in_slabs(a, b) else _part_depth(shape, b.shape[-2])
         return _product(left.builder, shape, (a, b), Product(0, part))
     # Integers are rare enough to be multiplied and summed by ordinary kernels.
@@ -44,7 +47,7 @@ def matmul(left: Expression, right: Expression) -> Expression:
     return prims.reshape(prims.total(terms, (-2,)), shape)
 
 
-def _before_widening(view: View) -> View:
+def before_widening(view: View) -> View:
     """Half types are best widened as they are loaded: that halves the traffic, and saves a copy."""
     node = view.node
     if node.op != "cast" or dtypes.widened(node.operands[0].dtype) is not view.dtype:
@@ -116,7 +119,8 @@ def contract(left: Expression, right: Expression, sets_order: bool) -> Expressio
     windows = permuted(left.view, [0, *rows, *(moving or [kept])])
     matrix = prims.reshape(right, (groups, product(depth), columns)).view
     shape = (*windows.shape[:kept], columns)
-    part = None if sets_order else _part_depth(shape, matrix.shape[-2])
+    may_split = left.builder.splits_products and not sets_order
+    part = _part_depth(shape, matrix.shape[-2]) if may_split else None
     result = _product(left.builder, shape, (windows, matrix), Product(kept - 1, part))
     if sets_order:
         left.builder.loose.add(result.view.node)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight._compiler import attention, placing, products
+from rushlight._compiler import attention, placing, products, vendor
 from rushlight._compiler.access import Access, Shape, row_major
 from rushlight._compiler.expressions import Builder, Expression
 from rushlight._compiler.nodes import Graph, Node, View
@@ -25,6 +25,8 @@ _RULES: dict[str, Callable[..., Expression]] = {
     "contract": products.contract,
     "attend": attention.attend,
     "attend_backward": attention.attend_backward,
+    "vendor_attend": vendor.attend,
+    "vendor_convolve": vendor.convolve,
     "permute": placing.permute,
     "reshape": placing.reshape,
     "expand": placing.expand,
@@ -47,6 +49,10 @@ class Recording:
     wiring: Sequence[int]
     kept: Sequence[int]  # The calls whose results outlive the plan.
     input_count: int
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return any(call.result.device._is_gpu for call in self.calls[:1])
 
 
 def describe(call: Call) -> tuple[tuple[Any, ...], tuple[int, ...]]:
@@ -90,6 +96,7 @@ def trace(recording: Recording, integers: Sequence[Int]) -> tuple[Graph, list[dt
 class _Reader:
     def __init__(self, recording: Recording, integers: Iterator[Int]) -> None:
         self.builder = Builder(_RULES)
+        self.builder.splits_products = not recording.is_on_gpu
         self.integers = integers
         self.wiring = iter(recording.wiring)
         self.made: list[Node] = []

@@ -59,11 +59,16 @@ def regions(
     return found, end
 
 
+def part(flat: np.ndarray, region: Region) -> np.ndarray:
+    """Return a view of a result's first part."""
+    steps = [step * flat.itemsize for step in region.strides]
+    return np.ndarray(region.shape, flat.dtype, flat, region.offset * flat.itemsize, steps)[0]
+
+
 def _flat(results: Sequence[np.ndarray], places: list[Region], length: int) -> np.ndarray:
     flat = np.zeros(length, results[0].dtype)
-    for result, (shape, strides, offset) in zip(results, places):
-        steps = [step * flat.itemsize for step in strides]
-        np.ndarray(shape, flat.dtype, flat, offset * flat.itemsize, steps)[0] = result
+    for result, region in zip(results, places):
+        part(flat, region)[...] = result
     return flat
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+from collections.abc import Callable
 from typing import Any
 
 # Scripts name devices that they never use, so naming one is no error; putting a tensor there is.
@@ -14,7 +15,7 @@ class device:
     """A device type with an optional index, such as ``device("cpu")``."""
 
     __module__ = "rushlight"
-    __slots__ = ("type", "index")
+    __slots__ = ("type", "index", "_is_gpu")
     type: str
     index: int | None
 
@@ -31,6 +32,7 @@ class device:
             raise RuntimeError(f"invalid index {index} for device {type!r}")
         self.type = match[1]
         self.index = int(match[2]) if match[2] else index
+        self._is_gpu = self.type == "cuda"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
@@ -59,12 +61,23 @@ class device:
 
 CPU = device("cpu")
 META = device("meta")
+_gpus: dict[int, device] = {}
+has_named_gpu = False  # Whether a tensor may be on one.
+
+
+def _refuse(index: int) -> None:
+    raise RuntimeError("device 'cuda' is not supported: its back end has not been imported")
+
+
+# Raises unless there is a GPU with this index. The CUDA back end puts its own here.
+check_cuda: Callable[[int], None] = _refuse
 
 
 class _Defaults(threading.local):
     def __init__(self) -> None:
         # What set_default_device chose, and then each ``with device`` block that is open.
         self.stack: list[device | None] = [None]
+        self.gpu = 0  # The one that "cuda" names.
 
 
 _defaults = _Defaults()
@@ -87,6 +100,7 @@ def set_default_device(device: Any) -> None:
 
 def parse(value: str | int | device | None, default: device | None = None) -> device:
     """Return the one instance of the usable device that a ``device=`` argument names."""
+    global has_named_gpu
     if value is None:
         if default is not None:
             return default
@@ -97,4 +111,21 @@ def parse(value: str | int | device | None, default: device | None = None) -> de
         return CPU
     if named.type == "meta":
         return META
-    raise RuntimeError(f"device '{named}' is not supported: rushlight runs on 'cpu' and 'meta'")
+    if named.type == "cuda":
+        index = _defaults.gpu if named.index is None else named.index
+        check_cuda(index)
+        has_named_gpu = True
+        return gpu(index)
+    raise RuntimeError(f"device '{named}' is not supported: use 'cpu', 'cuda' or 'meta'")
+
+
+def gpu(index: int) -> device:
+    return _gpus.get(index) or _gpus.setdefault(index, device("cuda", index))
+
+
+def current_gpu() -> int:
+    return _defaults.gpu
+
+
+def choose_gpu(index: int) -> None:
+    _defaults.gpu = index

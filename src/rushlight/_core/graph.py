@@ -106,7 +106,8 @@ class Value:
     """The contents of a storage at one moment.
 
     ``data`` is a row-major array once the value is known. Until then ``call`` and ``inputs`` say
-    how to compute it. If that failed, ``error`` says why.
+    how to compute it. If that failed, ``error`` says why. A GPU's value may be known as
+    ``resident`` memory alone, and gets its ``data`` when the host needs that.
     """
 
     __slots__ = (
@@ -118,6 +119,7 @@ class Value:
         "error",
         "address",
         "lease",
+        "resident",
         "site",
         "origin",
     )
@@ -133,3 +135,8 @@ class Value:
         self.error: Exception | None = None
         self.address = 0  # Of ``data``, once a plan has needed it.
         self.lease: Any = None  # Hands pooled memory back when this value dies.
+        self.resident: Any = None
+
+    @property
+    def is_pending(self) -> bool:
+        return self.data is None and self.resident is None and self.error is None

@@ -123,7 +123,7 @@ def _is_packed(innermost_first: zip[tuple[int, int]] | list[tuple[int, int]]) ->
 def strided(
     device: devices.device, dtype: dtypes.dtype, shape: Shape, strides: Shape, offset: int = 0
 ) -> Layout:
-    key = (device.type, dtype, shape, strides, offset)
+    key = (device.type, device.index, dtype, shape, strides, offset)
     return _interned.get(key) or _interned.keep(key, Layout(device, dtype, shape, strides, offset))
 
 

@@ -1,6 +1,7 @@
-"""Bounded memo tables for the per-op path, where an LRU's bookkeeping would cost too much."""
+"""Bounded tables. ``Memo`` is for the per-op path, where ``Recent`` would cost too much."""
 
 import functools
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -21,6 +22,21 @@ class Memo(dict[Any, Any]):
         if len(self) >= _LIMIT:
             self.clear()
         self[key] = value
+        return value
+
+
+class Recent(OrderedDict[Any, Any]):
+    """Forgets the entry that has gone unused for longest."""
+
+    def find(self, key: object) -> Any:
+        if (found := self.get(key)) is not None:
+            self.move_to_end(key)
+        return found
+
+    def keep(self, key: object, value: T, limit: int) -> T:
+        self[key] = value
+        if len(self) > limit:
+            self.popitem(last=False)
         return value
 
 

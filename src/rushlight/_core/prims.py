@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import attention, dtypes
+from rushlight._core import attention, dtypes, vendor
 
 Array = Any  # A NumPy array or a Traced.
 # For each dim of an indexed array: the result axis that it follows, or None to use the next index.
@@ -205,6 +205,9 @@ def contract(left: Array, right: Array, sets_order: bool) -> Array:
 # Attention, with several results in one flat array: see ``attention``.
 attend = _primitive("attend", attention.attend)
 attend_backward = _primitive("attend_backward", attention.attend_backward)
+vendor_attend = _primitive("vendor_attend", vendor.attend)
+# On arrays there is no library to ask, so this gives None, and the formula must do the work itself.
+vendor_convolve = _primitive("vendor_convolve", lambda how, first, second, shape: None)
 
 # A formula may work out the sizes that these take from its operands' own.
 permute = _primitive("permute", np.transpose)

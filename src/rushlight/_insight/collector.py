@@ -288,7 +288,7 @@ def _in_order(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[A
 
 
 def _owner(value: Value) -> Any:
-    return value.lease or value.data
+    return value.lease or value.resident or value.data
 
 
 def _owners_in(args: tuple[Any, ...]) -> set[int]:

@@ -81,7 +81,7 @@ class Pending:
         for value, node in by_value.items():
             if value.error is not None:
                 node.text += f", unavailable: {value.error}"
-            elif value.data is None and hasattr(value, "site"):
+            elif value.is_pending and hasattr(value, "site"):
                 node.text += f", a check from {value.site}"
         for at, (tensor, value) in enumerate(zip(tensors, roots)):
             names = f" named {tensor._names}" if tensor._names else ""
@@ -107,7 +107,7 @@ def _waited_for(roots: Sequence[Value]) -> list[Value]:
     stack = list(roots)
     while stack:
         each = stack.pop()
-        if type(each) is Value and each.data is None and each.error is None and each not in found:
+        if type(each) is Value and each.is_pending and each not in found:
             found.add(each)
             stack += each.inputs
     return sorted(found, key=lambda value: value.order)

@@ -35,7 +35,11 @@ def _one_of(name: str, choices: Sequence[Any], get: Callable[[Layout], Any]) -> 
 
 FIELDS = (
     _one_of("dtype", list(dtypes.BY_NAME.values()), lambda layout: layout.dtype),
-    _one_of("device", [devices.CPU, devices.META], lambda layout: layout.device),
+    _one_of(
+        "device",
+        [devices.CPU, devices.META, *map(devices.gpu, range(64))],
+        lambda layout: layout.device,
+    ),
     _one_of("layout", [formats.strided], lambda layout: formats.strided),
     Field("rank", "B", lambda layout: layout.rank, int),
 )

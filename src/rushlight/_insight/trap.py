@@ -216,18 +216,14 @@ def _values(inputs: Inputs) -> list[Value]:
 
 def _is_only_moved(result: Value, inputs: Iterable[Value]) -> bool:
     """Whether a result just rearranges inputs, so that a mask in it need not set off a rerun."""
-    if (
-        result.data is None
-        and not result.error
-        and result.call.formula.name not in _MOVING_FORMULAS
-    ):
+    if result.is_pending and result.call.formula.name not in _MOVING_FORMULAS:
         return result in inputs  # The usual case, and a shortcut of what follows.
     stack, seen = [result], set(inputs)
     while stack:
         if (value := stack.pop()) in seen:
             continue
         seen.add(value)
-        operands = value.inputs if value.data is None and value.error is None else None
+        operands = value.inputs if value.is_pending else None
         if operands is None or value.call.formula.name not in _MOVING_FORMULAS:
             return False
         first = value.call.operands[:1]
@@ -299,7 +295,7 @@ def _on_node(node: GradFn, proceed: Callable[[Grads], Grads], grads: Grads) -> G
 
 def _droppable(grad: Tensor | None) -> Tensor | None:
     """Pass a leaf's gradient through a write, which an alarm drops, leaving zeros."""
-    if not _traps or grad is None or grad._storage.value.data is not None or tape.mode.enabled:
+    if not _traps or grad is None or not grad._storage.value.is_pending or tape.mode.enabled:
         return grad
     # No op is called, so that profiles and counters show the program's work alone.
     strides = formats.strides_for(formats.preserve_format, grad._layout)

@@ -127,7 +127,7 @@ def _repeated_positions(repeats: Tensor, size: int) -> Tensor:
     total = np.broadcast_to(times, size).sum(dtype=np.float64)  # In integers it could wrap.
     if total * times.itemsize < 2**62:
         with contextlib.suppress(MemoryError):
-            return host.adopt(np.arange(size, dtype=times.dtype).repeat(times))
+            return host.adopt(np.arange(size, dtype=times.dtype).repeat(times), repeats.device)
     raise errors.out_of_memory("repeat_interleave", int(total) * times.itemsize)
 
 

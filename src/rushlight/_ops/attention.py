@@ -1,18 +1,18 @@
-"""Scaled dot-product attention: in tiles where it can be, and else from its matrix of scores."""
+"""Scaled dot-product attention: in tiles or by cuDNN if it can be, else from its scores."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-from rushlight._core import attention, dtypes, prims, shapes
+from rushlight._core import attention, dtypes, prims, shapes, vendor
 from rushlight._core.attention import Options, Region
 from rushlight._core.formats import contiguous_format
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._names import layer_rules
-from rushlight._ops import history
+from rushlight._ops import attention_by_library, history
 from rushlight._ops.masking import dropout
 from rushlight._ops.normalization import _wide, softmax_grad
 from rushlight._ops.table import FUNCTIONAL, LOWER, op
@@ -93,6 +93,16 @@ def _part_of(flat: Tensor, region: Region) -> Tensor:
     return on_value(flat._storage.value, flat._layout.restride(shape[1:], strides[1:], offset))
 
 
+def _grads_on_the_tape(
+    grad: Tensor, operands: tuple[Tensor, ...], mask: Tensor | None, scale: float, causal: bool
+) -> list[Any]:
+    """A second derivative needs the matrix of scores."""
+    inputs = [each.clone().requires_grad_() for each in operands]
+    query, key, value = map(_wide, inputs)
+    result = _from_scores(query, key, value, mask, scale, causal).to(grad.dtype)
+    return list(history.grad(result, inputs, grad, create_graph=True))
+
+
 def _tiled_grads(
     grad: list[Tensor],
     results: list[Tensor],
@@ -103,10 +113,8 @@ def _tiled_grads(
     scale: float,
     options: Options,
 ) -> list[Any]:
-    if tape.mode.enabled:  # A second derivative needs the scores on the tape.
-        inputs = [each.clone().requires_grad_() for each in (query, key, value)]
-        result = _from_scores(inputs[0], inputs[1], inputs[2], mask, scale, options.causal)
-        return list(history.grad(result, inputs, grad[0], create_graph=True))
+    if tape.mode.enabled:
+        return _grads_on_the_tape(grad[0], (query, key, value), mask, scale, options.causal)
     *batch, length, _ = query._layout.shape
     options = options._replace(
         parts=max(min(_PIECES // math.prod(batch), length // _PART_QUERIES), 1)
@@ -125,6 +133,28 @@ def _in_tiles(
     return tuple(_part_of(flat, each) for each in places)
 
 
+def _library_grads(
+    grad: list[Tensor],
+    results: list[Tensor],
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    how: vendor.Attention,
+) -> list[Any]:
+    operands, (attended, log_sums) = (query, key, value), results
+    if tape.mode.enabled:
+        return _grads_on_the_tape(grad[0], operands, None, how.scale, how.causal)
+    how = how._replace(backward=True)
+    return list(attention_by_library.results(how, *operands, attended, grad[0], log_sums))
+
+
+@op(grads={("query", "key", "value"): _library_grads}, history="ScaledDotProductCudnnAttention")
+def _by_library(
+    query: Tensor, key: Tensor, value: Tensor, how: vendor.Attention
+) -> tuple[Tensor, ...]:
+    return attention_by_library.results(how, query, key, value)
+
+
 def _suits_tiles(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> bool:
     """Whatever does not fit together is left to the products, which say what is wrong."""
     (length, width), (keys, key_width), (values, value_width) = (
@@ -132,6 +162,7 @@ def _suits_tiles(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None)
     )
     return (
         length >= _FEW_QUERIES
+        and not query.is_cuda
         and (width, keys) == (key_width, values)
         and max(width, value_width) <= _MAX_WIDTH
         and all(each._layout.numel for each in (query, key, value))
@@ -172,6 +203,10 @@ def scaled_dot_product_attention(
     _check_attention(query, key, value, mask)
     scale = 1 / math.sqrt(query._layout.shape[-1] or 1) if scale is None else float(scale)
     heads_inside = not dropout_p and _has_heads_inside(query, key, value)
+    is_plain = query._layout.device._is_gpu and mask is None and not dropout_p
+    if is_plain and attention_by_library.suits(query, key, value, causal, enable_gqa):
+        key, value = (_repeat_heads(each, query.size(1)) for each in (key, value))
+        return _by_library(query, key, value, vendor.Attention(scale, causal, heads_inside))[0]
     operands, groups = (_wide(query), _wide(key), _wide(value)), 0
     if enable_gqa:
         operands, mask, groups = _grouped(*operands, mask)

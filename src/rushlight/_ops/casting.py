@@ -11,6 +11,21 @@ from rushlight._ops import table
 from rushlight._ops.table import FLOAT32, LOWER, WIDEST, Function, Op
 from rushlight._tensor.tensor import Tensor
 
+# A GPU's default half type overflows easily, so these ops have a policy there that the CPU's lack.
+_ON_A_GPU = {
+    name: policy
+    for policy, names in {
+        LOWER: "addmv addr chain_matmul einsum gru_cell linalg.multi_dot lstm_cell mv "
+        "rnn_relu_cell rnn_tanh_cell",
+        FLOAT32: "acos asin cosh cosine_similarity cumprod cumsum dist erfinv exp expm1 group_norm "
+        "interpolate layer_norm linalg.matrix_norm linalg.norm linalg.vector_norm log log10 log1p "
+        "log2 log_softmax logsumexp norm normalize pdist pow reciprocal renorm rms_norm rsqrt sinh "
+        "softmax softplus square sum tan",
+        WIDEST: "addcdiv addcmul atan2 bilinear cross dot index_put scatter_add tensordot vdot",
+    }.items()
+    for name in names.split()
+}
+
 
 class _State(threading.local):
     def __init__(self) -> None:
@@ -82,13 +97,19 @@ def _chosen_dtype(policy: str, tensors: list[Tensor]) -> dtypes.dtype | None:
 
 
 def _intercept(entry: Op, proceed: Function, /, *args: Any, **kwargs: Any) -> Any:
-    if state.inside_op or not state.enabled or entry.autocast == table.BY_PARTS:
+    if state.inside_op or not state.enabled:
+        return proceed(*args, **kwargs)
+    policy = entry.autocast
+    if "cuda" in state.enabled and entry.name in _ON_A_GPU:
+        first = next(_eligible((*args, *kwargs.values())), None)
+        policy = _ON_A_GPU[entry.name] if first is not None and first.is_cuda else policy
+    if policy == table.BY_PARTS:
         return proceed(*args, **kwargs)
     try:
         state.inside_op = True  # How an op is built here must not change its precision.
-        if entry.autocast and kwargs.get("out") is None:
+        if policy and kwargs.get("out") is None:
             tensors = list(_eligible((*args, *kwargs.values())))
-            if dtype := _chosen_dtype(entry.autocast, tensors):
+            if dtype := _chosen_dtype(policy, tensors):
                 args, kwargs = converted((args, kwargs), dtype, state.enabled)
         return proceed(*args, **kwargs)
     finally:

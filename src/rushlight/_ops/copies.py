@@ -16,7 +16,7 @@ from rushlight._names import rules, shape_rules
 from rushlight._ops import elementwise
 from rushlight._ops.table import FUNCTION, METHOD, WIDEST, method, op
 from rushlight._runtime import barrier, observers, recording
-from rushlight._tensor import naming, tape, writes
+from rushlight._tensor import host, naming, tape, writes
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.storage import MAPPED
 from rushlight._tensor.tensor import Number, Tensor, on_value
@@ -101,18 +101,26 @@ def to(
             device = target
     layout, order = input._layout, memory_format or preserve_format
     dtype = dtypes.parse(dtype, layout.dtype)
-    if devices.parse(device, layout.device) is not layout.device:
-        return _moved(input, dtype, order)
+    if (device := devices.parse(device, layout.device)) is not layout.device:
+        return _moved(input, device, dtype, order, bool(non_blocking or any(flags[:1])))
     in_order = order is preserve_format or is_contiguous(input, order)
     if dtype is layout.dtype and in_order and not (copy or any(flags[1:])):
         return input
     return _copy(input, dtype, order)
 
 
-@op(grads={"input": lambda grad: grad.cpu()})
-def _moved(input: Tensor, dtype: dtypes.dtype, order: formats.memory_format) -> Tensor:
+@op(grads={"input": lambda grad, input_layout: grad.to(input_layout.device)}, history="ToCopy")
+def _moved(
+    input: Tensor,
+    device: devices.device,
+    dtype: dtypes.dtype,
+    order: formats.memory_format,
+    non_blocking: bool,
+) -> Tensor:
     if input.is_meta:
         raise NotImplementedError("a tensor on the meta device has no data to copy")
+    if device is not devices.META:
+        return to(host.moved(input, device, non_blocking), dtype, memory_format=order)
     whole = packed(devices.META, dtype, input.shape)
     layout = whole.restride(whole.shape, formats.strides_for(order, input._layout))
     return on_value(recording.hollow(whole), layout)
@@ -144,7 +152,20 @@ SHORT_NAMES = {
 for _name, _dtype in SHORT_NAMES.items():
     _add_conversion(_name, _dtype)
 _add_conversion("cpu", "cpu")
-_add_conversion("cuda", "cuda")
+
+
+@method
+def cuda(
+    self: Tensor,
+    device: Any = None,
+    non_blocking: bool = False,
+    memory_format: formats.memory_format | None = None,
+) -> Tensor:
+    """Return this tensor on a GPU: by default, the current one."""
+    named = devices.device("cuda" if device is None else device)
+    if not named._is_gpu:
+        raise RuntimeError(f"cuda: expected a CUDA device, not '{named}'")
+    return to(self, named, non_blocking=non_blocking, memory_format=memory_format)
 
 
 @method

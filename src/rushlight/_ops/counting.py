@@ -64,7 +64,7 @@ def unique(
         results.append(inverse.reshape(input.shape if dim is None else -1))
     if return_counts:
         results.append(totals)
-    tensors = tuple(host.adopt(each.copy()) for each in results)
+    tensors = tuple(host.adopt(each.copy(), input.device) for each in results)
     return tensors if len(tensors) > 1 else tensors[0]
 
 
@@ -84,7 +84,7 @@ def unique_consecutive(
         results.append((is_first.cumsum() - 1).reshape(input.shape if dim is None else -1))
     if return_counts:
         results.append(np.diff(np.flatnonzero(is_first), append=len(items)))
-    tensors = tuple(host.adopt(each.copy()) for each in results)
+    tensors = tuple(host.adopt(each.copy(), input.device) for each in results)
     return tensors if len(tensors) > 1 else tensors[0]
 
 

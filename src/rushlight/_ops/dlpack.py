@@ -83,6 +83,8 @@ def __dlpack__(self: Tensor, *, stream: Any = None, **options: Any) -> Any:
 def __dlpack_device__(self: Tensor) -> tuple[DLDeviceType, int]:
     if self.is_meta:
         raise ValueError("DLPack has no meta device")
+    if self.is_cuda:
+        raise NotImplementedError("a GPU's tensor cannot be shared by DLPack; call cpu() first")
     return DLDeviceType.kDLCPU, 0
 
 

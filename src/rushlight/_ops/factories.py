@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._backends.cuda import driver
 from rushlight._core import devices, dtypes, formats, prims, shapes
 from rushlight._core.graph import Operand
 from rushlight._core.layout import strided
@@ -32,12 +33,14 @@ def build(
     layout: formats.layout | None = None,
     pin_memory: bool | None = False,
 ) -> Tensor:
-    """Handle the keywords that every factory takes. Pinning means nothing on the CPU."""
+    """Handle the keywords that every factory takes. Pinning means nothing without a GPU."""
     if layout not in (None, formats.strided):
         raise NotImplementedError(f"only strided tensors are supported, not {layout}")
     result = make(
         dtypes.parse(dtype, fallback or dtypes.get_default_dtype()), devices.parse(device)
     )
+    if pin_memory and driver.probe()[0]:
+        result = result.pin_memory()
     return result.requires_grad_() if requires_grad else result
 
 

@@ -14,6 +14,8 @@ from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
 
 _WORDS = 624  # In the twister's state.
+_GPU_SALT = 0x9E3779B9
+_GPU_STATE_BYTES = 16  # PyTorch's: a seed and an offset.
 _UNSEEDED = 67280421310721
 # The bytes of a state are laid out as PyTorch's are, so that a checkpoint resumes on either.
 _STATE = np.dtype(
@@ -30,21 +32,24 @@ class Generator:
     """A stream of random numbers. Pass one as ``generator=`` to keep draws apart from others."""
 
     __module__ = "rushlight"
+    _device = devices.CPU
 
     def __init__(self, device: Any = "cpu") -> None:
-        if device is not None and devices.parse(device) is not devices.CPU:
-            raise RuntimeError(f"a Generator draws on the CPU, not on '{device}'")
+        self._device = devices.parse(device, devices.CPU)
+        if self._device is devices.META:
+            raise RuntimeError(f"a Generator draws for the CPU or a GPU, not for '{device}'")
         self._seed = _UNSEEDED
         self._spare_normal: float | None = None  # Normals come in pairs.
 
     @property
     def device(self) -> devices.device:
-        return devices.CPU
+        return self._device
 
     @functools.cached_property
     def _twister(self) -> np.random.RandomState:
         """Made on first use, since ``numpy.random`` is slow to import."""
-        return np.random.RandomState(self._seed % 2**32)
+        # With one seed, a GPU's numbers must still be independent of the CPU's.
+        return np.random.RandomState((self._seed ^ _GPU_SALT * self._device._is_gpu) % 2**32)
 
     def manual_seed(self, seed: int) -> Generator:
         """Restart the stream from ``seed``, and return this generator."""
@@ -54,7 +59,7 @@ class Generator:
         if not -(2**63) <= seed < 2**64:
             raise ValueError(f"manual_seed: {seed} does not fit in 64 bits")
         self._seed, self._spare_normal = seed % 2**64, None
-        self._twister.seed(seed % 2**32)
+        vars(self).pop("_twister", None)
         return self
 
     def seed(self) -> int:
@@ -78,7 +83,7 @@ class Generator:
 
     def clone_state(self) -> Generator:
         """Return a new generator at the same position."""
-        return Generator().set_state(self.get_state())
+        return Generator(self._device).set_state(self.get_state())
 
     def get_offset(self) -> int:
         """Raise: only a counter-based generator has an offset."""
@@ -108,6 +113,12 @@ class Generator:
         return state.tobytes()
 
     def _unpack(self, data: bytes) -> None:
+        if self._device._is_gpu and len(data) == _GPU_STATE_BYTES:
+            seed, offset = np.frombuffer(data, "<u8").tolist()
+            self.manual_seed(seed)  # Our numbers are not PyTorch's, but must not start over.
+            if offset:
+                self._twister.seed(np.frombuffer(data, "<u4"))
+            return
         if len(data) != _STATE.itemsize:
             raise RuntimeError(f"set_state: expected {_STATE.itemsize} bytes, not {len(data)}")
         state = np.frombuffer(data, _STATE)[0]
@@ -138,13 +149,24 @@ def _entropy() -> int:
 
 default_generator = Generator()
 default_generator._seed = _entropy()
+# One stream serves all GPUs. It is apart from the CPU's, which draws for a GPU must not advance.
+gpu_generator = Generator()
+gpu_generator._device, gpu_generator._seed = devices.gpu(0), _entropy()
 draws = 0  # From any generator. It tells whether some stretch of a program is random.
 
 
-def chosen(generator: Generator | None) -> Generator:
+def defaults_in_use() -> list[Generator]:
+    return [default_generator, gpu_generator] if devices.has_named_gpu else [default_generator]
+
+
+def chosen(generator: Generator | None, device: devices.device) -> Generator:
     """Return the generator that a ``generator=`` argument names."""
     global draws
     draws += 1
     if generator is not None and not isinstance(generator, Generator):
         raise TypeError(f"generator must be a Generator, not {type(generator).__name__}")
-    return generator or default_generator
+    if generator is None:
+        return gpu_generator if device._is_gpu else default_generator
+    if device is not devices.META and generator._device.type != device.type:
+        raise RuntimeError(f"a generator for '{generator.device}' cannot draw for '{device}'")
+    return generator

@@ -141,8 +141,8 @@ def _select(input: Tensor, given: Indices) -> _Selection:
         for dim, index in indexed.items()
     ]
     aligned = [index.view(index._layout.shape + trailing) for index in checked]
-    if input.is_meta:
-        aligned = [index.to(input.device) for index in aligned]
+    if not input.is_cpu:  # Indices may come from the host, as those of a list do.
+        aligned = [index.to(input.device) if index.is_cpu else index for index in aligned]
     return _Selection(aligned, tuple(axis_of.get(dim) for dim in range(len(sizes))), shape)
 
 
@@ -170,7 +170,7 @@ def _index(input: Tensor, items: list[Any]) -> Tensor:
 @method
 def __setitem__(self: Tensor, key: Any, value: Any) -> None:
     if isinstance(value, np.ndarray) and value.ndim:
-        value = host.adopt(host.to_array(value, self.dtype))
+        value = host.adopt(host.to_array(value, self.dtype), self.device)
     elif not isinstance(value, (Tensor, int, float, complex, np.generic, np.ndarray)):
         raise TypeError(f"a {type(value).__name__} cannot be assigned to a tensor")
     elif self.dtype is dtypes.float16 and not isinstance(value, Tensor):
@@ -226,7 +226,7 @@ def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool 
         # One value under one mask needs no positions, and so no barrier.
         _check_mask(input, mask, start)
         mask = mask.bool().view(mask.shape + (1,) * (input.ndim - start - mask.ndim))
-        return input.masked_fill(mask, values.view(()))
+        return input.masked_fill(mask.to(input.device), values.view(()))
     if values.dtype is not input.dtype:
         raise RuntimeError(f"index_put: values are {values.dtype}, but the input is {input.dtype}")
     chosen = _select(input, indices)
@@ -237,7 +237,7 @@ def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool 
 @op(grads={})
 def _nonzero(input: Tensor) -> Tensor:
     """The result's size depends on the data, so this is a barrier."""
-    return host.adopt(np.argwhere(counting.contents("nonzero", input)).copy())
+    return host.adopt(np.argwhere(counting.contents("nonzero", input)).copy(), input.device)
 
 
 @op(names=rules.nameless)

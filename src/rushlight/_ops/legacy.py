@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight._backends.cuda import driver
 from rushlight._core import dtypes
 from rushlight._ops import factories
 from rushlight._ops.table import method
@@ -39,9 +40,9 @@ class TensorType(type):
     is_cuda = is_sparse = False
 
     def __call__(cls, *args: Any, device: Any = None) -> Tensor:
-        if cls.is_cuda:
+        if cls.is_cuda and not driver.probe()[0]:
             raise TypeError(f"cuda.{cls.__name__} is not available: there is no CUDA device")
-        return _construct(cls.dtype, args, device)
+        return _construct(cls.dtype, args, "cuda" if cls.is_cuda and device is None else device)
 
     def __instancecheck__(cls, instance: object) -> bool:
         if not isinstance(instance, Tensor) or instance.dtype is not cls.dtype:

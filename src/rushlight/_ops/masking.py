@@ -1,62 +1,30 @@
-"""Dropout and coin flips. These fuse: each element's bits are a hash of a key and its position.
-
-A call takes only its key from the generator, so a mask is made again rather than stored.
-"""
+"""Dropout and coin flips. These fuse, as ``hashing`` describes."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
-from rushlight._core import devices, dtypes, formats, prims, shapes
+from rushlight._core import dtypes, formats, prims, shapes
 from rushlight._core.graph import Operand
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
 from rushlight._names import rules
-from rushlight._ops import elementwise, factories, generators
+from rushlight._ops import elementwise, factories
+from rushlight._ops.hashing import BITS, KEY_CASTS, hashes, new_key
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, op
 from rushlight._tensor import writes
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
-_BITS = 31  # So that a hash is never negative as an int32.
-_KEY_CASTS = [dtypes.int32] * 2
-
-
-def _new_key(like: Tensor, generator: Any = None) -> tuple[int, ...]:
-    source = generators.chosen(generator)
-    if like._layout.device is devices.META:
-        return 0, 0
-    return tuple(source._words(2).view(np.int32).tolist())
-
-
-def _folded(x: Array, shift: int) -> Array:
-    """Mix high bits into low ones. The mask undoes the sign that an arithmetic shift spreads."""
-    return x ^ (prims.shift_right(x, shift) & (2 ** (32 - shift) - 1))
-
-
-def _hashes(first: Array, second: Array, shape: Shape) -> Array:
-    """Return ``_BITS`` random bits for each position. They repeat after 2**32 positions.
-
-    The shifts and multipliers are those of Wellons's public-domain "triple32". The second half
-    of the key enters between rounds, so that no stream is a shifted copy of another.
-    """
-    x = prims.cast(prims.iota(first, shape, None), dtypes.int32) + first
-    x = _folded(x, 17) * (0xED5AD4BB - 2**32)
-    x = _folded(x + second, 11) * (0xAC4C1B51 - 2**32)
-    x = _folded(x, 15) * 0x31848BAB
-    return _folded(x, 14) & (2**_BITS - 1)
-
 
 def _highest_hash(chance: float) -> int:
     """Return the bound at or below which that share of hashes lies."""
-    return round(chance * 2**_BITS) - 1
+    return round(chance * 2**BITS) - 1
 
 
 def _dropout_rule(input: Layout, *numbers: Operand) -> Signature:
-    casts = [input.dtype, dtypes.widened(input.dtype.to_real()), dtypes.int32, *_KEY_CASTS]
+    casts = [input.dtype, dtypes.widened(input.dtype.to_real()), dtypes.int32, *KEY_CASTS]
     return Signature(input.shape, input.dtype, casts)
 
 
@@ -65,7 +33,7 @@ def _dropout(
     input: Array, scale: Array, bound: Array, first: Array, second: Array, *, shape: Shape
 ) -> Array:
     # A product rather than a choice, so that a dropped NaN still shows.
-    return input * prims.where(_hashes(first, second, shape) <= bound, scale, 0)
+    return input * prims.where(hashes(first, second, shape) <= bound, scale, 0)
 
 
 def _same_mask(grad: Tensor, p: float, key: tuple[int, ...]) -> Tensor:
@@ -94,10 +62,10 @@ def dropout(
         return input
     elementwise.check_kind("dropout", layout.dtype, (dtypes.FLOAT, dtypes.COMPLEX))
     if layout.contiguous:
-        result = _native_dropout(input, float(p), _new_key(input))
+        result = _native_dropout(input, float(p), new_key(input._layout.device))
     else:  # The result lies in memory as the input does.
         order = formats.dim_order(formats.preserve_format, layout)
-        result = _native_dropout(input.permute(order), float(p), _new_key(input))
+        result = _native_dropout(input.permute(order), float(p), new_key(input._layout.device))
         result = result.permute(shapes.inverse(order))
     if inplace:
         writes.assign(input, result, is_result=True)
@@ -105,7 +73,7 @@ def dropout(
 
 
 def _chance_rule(chance: Layout, *key: Operand, dtype: dtypes.dtype | None = None) -> Signature:
-    casts = [chance.dtype, *_KEY_CASTS[: len(key)]]
+    casts = [chance.dtype, *KEY_CASTS[: len(key)]]
     return Signature(chance.shape, dtype or chance.dtype, casts, options={})
 
 
@@ -121,14 +89,14 @@ def _chance_check(chance: Array) -> Array:
 @formula(_chance_rule, takes_shape=True)
 def _bernoulli(chance: Array, first: Array, second: Array, *, shape: Shape) -> Array:
     dtype = prims.dtype_of(chance)
-    bits = _BITS if dtype is dtypes.float64 else 24  # No more than convert exactly.
-    hashes = prims.cast(_hashes(first, second, shape) & (2**bits - 1), dtype)
-    return hashes < chance * float(2**bits)
+    bits = BITS if dtype is dtypes.float64 else 24  # No more than convert exactly.
+    drawn = prims.cast(hashes(first, second, shape) & (2**bits - 1), dtype)
+    return drawn < chance * float(2**bits)
 
 
 @formula(factories.factory_rule, takes_shape=True)
 def _coin_flips(bound: Array, first: Array, second: Array, *, shape: Shape) -> Array:
-    return _hashes(first, second, shape) <= bound
+    return hashes(first, second, shape) <= bound
 
 
 def _flips_like(input: Tensor, p: Tensor | float, generator: Any) -> Tensor:
@@ -137,10 +105,10 @@ def _flips_like(input: Tensor, p: Tensor | float, generator: Any) -> Tensor:
     if isinstance(p, Tensor):
         elementwise.check_kind("bernoulli", p.dtype, (dtypes.FLOAT,))
         chance = _chance_check.check(p.detach()).expand(shape)
-        return _bernoulli(chance, *_new_key(input, generator), dtype=dtype)
+        return _bernoulli(chance, *new_key(input._layout.device, generator), dtype=dtype)
     if not 0 <= p <= 1:
         raise RuntimeError(f"bernoulli: {p} is not a probability")
-    numbers = _highest_hash(float(p)), *_new_key(input, generator)
+    numbers = _highest_hash(float(p)), *new_key(input._layout.device, generator)
     return _coin_flips(*numbers, shape=shape, dtype=dtype, device=input.device, via=dtypes.int32)
 
 

@@ -13,10 +13,10 @@ from rushlight._core.layout import Layout, packed, strided
 from rushlight._core.names import Clash, checked
 from rushlight._ops.table import method
 from rushlight._runtime import recording
-from rushlight._tensor import mapping
+from rushlight._tensor import host, mapping
 from rushlight._tensor.naming import set_names
 from rushlight._tensor.storage import MAPPED, Storage
-from rushlight._tensor.tensor import Tensor, detached, on_storage, requires_grad
+from rushlight._tensor.tensor import Tensor, detached, on_storage, on_value, requires_grad
 
 
 def raw_bytes(storage: Storage) -> np.ndarray:
@@ -91,7 +91,19 @@ def _rebuild_named_tensor_v1(names: tuple[str | None, ...], *arguments: Any) -> 
         raise RuntimeError(f"a pickled tensor's dim names are damaged: {error.args[0]}") from None
 
 
-_rebuild_tensor_v1.__module__ = _rebuild_named_tensor_v1.__module__ = "rushlight"
+def _rebuild_on_device_v1(device: str, names: Any, *arguments: Any) -> Tensor:
+    """Stored pickles of a GPU's tensors call this, so it must never change either."""
+    tensor = (
+        _rebuild_named_tensor_v1(names, *arguments) if names else _rebuild_tensor_v1(*arguments)
+    )
+    layout, target = tensor._layout, devices.parse(device)
+    tensor._storage = host.moved(on_value(tensor._storage.value), target)._storage
+    tensor._layout = strided(target, layout.dtype, layout.shape, layout.strides, layout.offset)
+    return tensor
+
+
+for _each in (_rebuild_tensor_v1, _rebuild_named_tensor_v1, _rebuild_on_device_v1):
+    _each.__module__ = "rushlight"
 
 
 @method
@@ -104,6 +116,12 @@ def __reduce_ex__(self: Tensor, protocol: int) -> tuple[Any, ...]:
         contents = storage.value.layout.nbytes if self.is_meta else raw_bytes(storage).tobytes()
     geometry = (layout.dtype._name, layout.shape, layout.strides, layout.offset)
     arguments = (type(self), contents, *geometry, requires_grad(self))
+    if self.is_cuda:
+        return (
+            _rebuild_on_device_v1,
+            (str(self.device), self._names, *arguments),
+            self.__getstate__(),
+        )
     if self._names:
         return _rebuild_named_tensor_v1, (self._names, *arguments), self.__getstate__()
     return _rebuild_tensor_v1, arguments, self.__getstate__()

@@ -133,7 +133,7 @@ def _elements(tensor: Tensor, indent: int) -> str:
 def _notes(tensor: Tensor) -> list[str]:
     """Return what the elements do not show."""
     layout, notes = tensor._layout, []
-    if tensor.is_meta:
+    if not tensor.is_cpu:
         notes.append(f"device='{layout.device}'")
     all_cut = not _options.edgeitems and layout.numel
     if tensor.is_meta or all_cut or (not layout.numel and layout.rank != 1):

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._backends.cuda import driver
 from rushlight._core import dtypes, formats
+from rushlight._core.graph import Value
 from rushlight._names import rules
 from rushlight._ops.table import FUNCTION, attribute, method, op
 from rushlight._tensor import tape
@@ -74,26 +76,41 @@ for _name in ("mps", "xpu", "xla", "mtia", "mkldnn", "nested", "quantized", "spa
 
 @op(names=rules.nameless)
 def get_device(input: Tensor) -> int:
-    """Return the index of the tensor's accelerator, which is -1 as it is on none."""
-    return -1
+    """Return the index of the tensor's GPU, or -1 if it is on none."""
+    return input.device.index or 0 if input.is_cuda else -1
 
 
 @method
 def is_pinned(self: Tensor, device: Any = None) -> bool:
-    """Return whether the memory is locked for transfers to an accelerator, which it never is."""
-    return False
+    """Return whether the memory is locked for transfers to a GPU."""
+    storage = self._storage
+    if storage.sharing != PINNED or not driver.probe()[0]:
+        return False
+    return driver.is_locked(storage.read(storage.value.layout))
 
 
 @method
 def pin_memory(self: Tensor, device: Any = None) -> Tensor:
-    """Raise ``RuntimeError``, as PyTorch does without an accelerator."""
-    raise RuntimeError("pin_memory: there is no accelerator to pin memory for")
+    """Return a CPU tensor in locked memory, which ``to(non_blocking=True)`` need not wait for."""
+    if not driver.probe()[0]:
+        raise RuntimeError("pin_memory: there is no accelerator to pin memory for")
+    if not self.is_cpu:
+        raise RuntimeError(f"pin_memory: only CPU tensors can be pinned, not one on {self.device}")
+    if is_pinned(self):
+        return self
+    copy = self.clone()
+    contents = copy._storage.read(copy._storage.value.layout)
+    locked = driver.locked_bytes(contents.nbytes).view(contents.dtype).reshape(contents.shape)
+    locked[...] = contents
+    copy._storage.value, copy._storage.sharing = Value(copy._storage.value.layout, locked), PINNED
+    return copy
 
 
 @method
 def record_stream(self: Tensor, stream: Any) -> None:
-    """Raise ``NotImplementedError``, as PyTorch does for a tensor that is on no accelerator."""
-    raise NotImplementedError(f"record_stream: a tensor on {self.device} has no streams")
+    """Do nothing for a GPU's tensor, since all streams are one. Raise for any other."""
+    if not self.is_cuda:
+        raise NotImplementedError(f"record_stream: a tensor on {self.device} has no streams")
 
 
 @method
@@ -137,8 +154,11 @@ def numpy(self: Tensor, *, force: bool = False) -> np.ndarray:
     """Return an array that shares this tensor's memory."""
     if requires_grad(self) and tape.mode.enabled and not force:
         raise RuntimeError("numpy: this tensor requires grad; use tensor.detach().numpy()")
-    if self.is_meta or self.dtype is dtypes.bfloat16:
-        raise TypeError(f"numpy: NumPy cannot hold a {self.dtype} tensor on {self.device}")
+    if force and self.is_cuda:
+        return numpy(self.detach().cpu())
+    if not self.is_cpu or self.dtype is dtypes.bfloat16:
+        advice = "; call cpu() first" * self.is_cuda
+        raise TypeError(f"numpy: NumPy cannot hold a {self.dtype} tensor on {self.device}{advice}")
     return self._storage.export(self._layout, EXPORTED)
 
 

@@ -13,7 +13,7 @@ from rushlight._core import devices, dtypes, errors, formats, prims, shapes
 from rushlight._core.layout import Layout, packed
 from rushlight._core.prims import Array
 from rushlight._names import rules
-from rushlight._ops import distributions, elementwise, factories, generators, sorting
+from rushlight._ops import distributions, elementwise, factories, generators, hashing, sorting
 from rushlight._ops.generators import Generator
 from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._ops.variates import no_slope
@@ -25,23 +25,33 @@ from rushlight._tensor.tensor import Tensor, on_value
 # Each of _uniform, _normal and so on takes a layout, a generator and its own parameters.
 Sampler = Callable[..., Tensor]
 _INEXACT = (dtypes.FLOAT, dtypes.COMPLEX)
+# What a GPU draws by itself, and with how many keys. The host makes the rest, and sends it.
+_HASHED: dict[Any, Any] = {
+    distributions.uniform: (hashing.uniform, 1),
+    distributions.normal: (hashing.normal, 2),
+}
 
 
 def _drawn(
     like: Layout, generator: Any, draw: Callable[..., np.ndarray], *parameters: Any
 ) -> Tensor:
     """Return new samples, which lie in memory in the order of the dims of ``like``."""
-    source = generators.chosen(generator)
+    source = generators.chosen(generator, like.device)
     whole = packed(like.device, like.dtype, like.shape)
     layout = whole.restride(like.shape, formats.strides_for(formats.preserve_format, like))
     if like.device is devices.META:
         return on_value(recording.hollow(whole), layout)
+    if like.device._is_gpu and draw in _HASHED and dtypes.widened(like.dtype) is dtypes.float32:
+        sample, count = _HASHED[draw]
+        keys = [word for _ in range(count) for word in hashing.new_key(like.device, source)]
+        options = {"shape": like.shape, "dtype": like.dtype, "device": like.device}
+        return on_value(sample(*parameters[:2], *keys, **options)._storage.value, layout)
     count = like.numel * (2 if like.dtype.is_complex else 1)
     try:
         samples = draw(source, count, like.dtype.to_real(), *parameters)
     except MemoryError:
         raise errors.out_of_memory(draw.__name__, like.nbytes) from None
-    result = host.adopt(samples.view(like.dtype._numpy).reshape(like.shape))
+    result = host.adopt(samples.view(like.dtype._numpy).reshape(like.shape), like.device)
     result._layout = layout
     return result
 

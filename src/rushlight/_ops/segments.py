@@ -67,9 +67,10 @@ def segment_reduce(
     places = counting.searchsorted(bounds, positions, right=True)
     places = places.view((*places.shape, *[1] * len(after))).expand(data.shape)
     kind, start = _KINDS[reduce]
-    totals = data.new_full((*before, count + 2, *after), start if initial is None else initial)
-    totals = totals.scatter_reduce(axis, places, data, kind).narrow(axis, 1, count)
-    if reduce != "mean":
-        return totals.clone()
-    counts = bounds.diff().view((*before, count, *[1] * len(after)))
-    return totals / (counts if initial is None else counts.clamp_min(1))
+    wide = data.to(dtypes.widened(data.dtype))  # A GPU takes a segment's terms in any order.
+    totals = wide.new_full((*before, count + 2, *after), start if initial is None else initial)
+    totals = totals.scatter_reduce(axis, places, wide, kind).narrow(axis, 1, count)
+    if reduce == "mean":
+        counts = bounds.diff().view((*before, count, *[1] * len(after)))
+        totals = totals / (counts if initial is None else counts.clamp_min(1))
+    return totals.to(data.dtype, copy=True)

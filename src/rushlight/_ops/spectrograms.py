@@ -141,6 +141,7 @@ def istft(
     if (onesided and return_complex) or (window.is_complex() and not return_complex):
         raise RuntimeError("istft: a complex signal needs return_complex and a two-sided input")
     transform = fourier.ifft if return_complex else fourier.irfft
+    window = window.to(dtypes.widened(window.dtype))  # Or the order of its sums would show.
     frames = transform(input.mT, n_fft, norm="ortho" if normalized else None) * window
     signal = _overlap_add(frames, hop)
     cover = _overlap_add(window.square().expand(frames.shape[-2:]), hop)

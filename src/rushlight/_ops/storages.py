@@ -43,13 +43,17 @@ class StorageBase:
 
     _storage: Storage
     _dtype: dtypes.dtype
-    is_cuda = is_sparse = False
+    is_sparse = False
 
     def _flat(self) -> Tensor:
         return flat(self._storage, self._dtype)
 
     def _like(self, storage: Storage) -> Any:
         return handle(storage, None if isinstance(self, UntypedStorage) else self._dtype)
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.device._is_gpu
 
     @property
     def device(self) -> devices.device:
@@ -120,7 +124,7 @@ class StorageBase:
         return self.to(device="cpu")
 
     def cuda(self, device: Any = None, non_blocking: bool = False) -> Self:
-        return self.to(device="cuda")
+        return self.to(device="cuda" if device is None else device)
 
     def resizable(self) -> bool:
         return not self._storage.is_shared()

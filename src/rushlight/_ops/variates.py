@@ -20,16 +20,17 @@ def _draw(
     name: str, sample: Callable[..., np.ndarray], generator: Any, *parameters: Tensor
 ) -> Tensor:
     """Return a float64 sample for each element of the parameters, which have one shape."""
-    source, first = generators.chosen(generator), parameters[0]
+    first = parameters[0]
     for each in parameters:
         if not isinstance(each, Tensor):
             raise TypeError(f"{name}: expected a Tensor, not {type(each).__name__}")
         elementwise.check_kind(name, each.dtype, (dtypes.FLOAT,))
+    source = generators.chosen(generator, first.device)
     if first.is_meta:
         return first.new_empty(first.shape, dtype=dtypes.float64)
     arrays = (counting.contents(name, each) for each in parameters)
     columns = [prims.cast(array, dtypes.float64).ravel() for array in arrays]
-    return host.adopt(sample(source, *columns).reshape(first.shape))
+    return host.adopt(sample(source, *columns).reshape(first.shape), first.device)
 
 
 def no_slope(grad: Tensor) -> Tensor:

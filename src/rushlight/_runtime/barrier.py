@@ -13,6 +13,7 @@ import time
 import warnings
 from typing import TYPE_CHECKING, Any
 
+from rushlight._backends.cuda import memory
 from rushlight._core import errors
 from rushlight._core.counters import counts
 from rushlight._core.graph import Value
@@ -23,7 +24,9 @@ from rushlight._runtime.pending import Queue
 from rushlight._runtime.recovery import Recovery
 
 if TYPE_CHECKING:
-    from rushlight._runtime.plans import Run
+    from rushlight._runtime import gpu_runs, plans
+
+    Run = plans.Run | gpu_runs.GpuRun
 
 lock = threading.RLock()
 _unfinished: tuple[Run | Recovery, list[Queue]] | None = None
@@ -31,9 +34,17 @@ _unfinished: tuple[Run | Recovery, list[Queue]] | None = None
 
 def realize(value: Value, cause: str = observers.READ) -> None:
     """Make ``value.data`` known, or raise the error that prevents it."""
-    if value.data is None and value.error is None:
+    compute(value, cause)
+    if value.data is None:
+        with lock:
+            memory.fetch(value)
+
+
+def compute(value: Value, cause: str) -> None:
+    """Like ``realize``, but a GPU's value may stay there."""
+    if value.is_pending:
         flush(cause)
-        if value.data is None and value.error is None:  # Another thread recorded it.
+        if value.is_pending:  # Another thread recorded it.
             flush(cause, everything=True)
     if value.error is not None:
         raise again(value.error)
@@ -92,7 +103,8 @@ def _run(queues: list[Queue], cause: str) -> bool:
         return False
     counts["MarkStep"] += 1
     report = observers.begin(cause, batch, start) if start else None
-    _execute(batch, queues, None if unknown else _prepare(batch, report), report)
+    is_mixed = len(queues) > 1 and len({value.layout.device for value in values}) > 1
+    _execute(batch, queues, None if unknown or is_mixed else _prepare(batch, report), report)
     if report is not None:
         observers.tell(report, batch)
     return True
@@ -108,14 +120,14 @@ def _execute(
         _unfinished = run, queues  # A signal handler's barrier may have cleared it.
         if _finish():
             return
-    recovery = Recovery(batch, queues)
+    recovery = Recovery(batch, queues, run if isinstance(run, errors.OutOfMemoryError) else None)
     outcome: Run | Recovery = recovery
     if run is not None and not isinstance(run, Exception) and not recovery.failures:
         run.flag.value = 0  # A watch that fired needlessly must not change the bits.
         outcome = run if run.completed else recovery
     _unfinished = outcome, queues
     _finish()
-    if isinstance(run, Exception) and not isinstance(run, MemoryError):
+    if isinstance(run, Exception) and not isinstance(run, (MemoryError, errors.OutOfMemoryError)):
         counts["CompilerFailure"] += 1
         message = f"rushlight's compiler failed, so this work ran on NumPy instead: {run!r}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)
@@ -126,7 +138,11 @@ def _prepare(batch: Batch, report: Report | None) -> Run | Exception:
 
     # Raising would leave the work queued, to fail every later barrier. If memory ran out, op by op
     # may need less; and if not, the right op gets the blame.
-    return errors.result_or_failure(lambda: plans.Run(batch, report))
+    if not batch.device._is_gpu:
+        return errors.result_or_failure(lambda: plans.Run(batch, report))
+    from rushlight._runtime.gpu_runs import GpuRun
+
+    return errors.result_or_failure(lambda: GpuRun(batch, report))
 
 
 def _finish() -> bool:

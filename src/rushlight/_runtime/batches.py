@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import chain, compress, count, filterfalse, repeat
 from typing import Any
 
-from rushlight._core import refcounts
+from rushlight._core import devices, refcounts
 from rushlight._core.graph import Call, Value
 
 _CALL, _INPUTS, _TARGET = map(operator.attrgetter, ("call", "inputs", "target"))
@@ -51,12 +51,16 @@ class Batch:
         return tuple(map(sources.__getitem__, read)), [~each for each in replaced if each < 0]
 
     def _writable(self, slot: int) -> bool:
-        data = self.inputs[slot].data
-        return data is not None and data.flags.writeable
+        value = self.inputs[slot]
+        return value.resident is not None or (value.data is not None and value.data.flags.writeable)
+
+    @property
+    def device(self) -> devices.device:
+        return self.values[0].layout.device
 
     def is_stale(self) -> bool:
         """Whether a barrier inside this one, in a signal handler say, has already run it."""
         return self.values[0].inputs is None
 
     def unknown_inputs(self) -> list[Value]:
-        return [each for each in self.inputs if each.data is None]
+        return [each for each in self.inputs if each.data is None and each.resident is None]

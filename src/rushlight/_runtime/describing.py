@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rushlight._compiler import inlining, symbols
 from rushlight._compiler.kernels import WRITES, Instruction, Kernel
-from rushlight._compiler.nodes import IMMEDIATES, Node
+from rushlight._compiler.nodes import IMMEDIATES, Node, View
 from rushlight._compiler.symbols import Int, hint, product
+from rushlight._core import vendor
 from rushlight._runtime.recipes import Recipe
 
 _MEMORY = ("load", "gather", *WRITES)
@@ -48,6 +50,8 @@ def _outlines(recipe: Recipe) -> tuple[list[tuple[Any, ...]], symbols.Bind]:
 def _kind(kernel: Kernel) -> str:
     if kernel.attention is not None:
         return "attention"
+    if kernel.routine is not None:
+        return type(kernel.routine.detail.how).__name__.lower()
     if kernel.matmul is not None:
         return "convolution" if kernel.matmul.detail.window_rows else "product"
     special = next(kernel.instructions("reduce", "scan", "scatter"), None)
@@ -96,13 +100,29 @@ def _boundaries(kernel: Kernel, makers: dict[Node, Kernel]) -> tuple[tuple[int, 
 def _flops(kernel: Kernel) -> Int:
     """Count one for each float op, however costly, at each point of the domain."""
     if kernel.attention is not None:
-        _, query, key, value = kernel.operands[:4]
-        by_key, by_value = (3, 2) if kernel.attention.detail.backward else (1, 1)
-        scores = product(query.shape[:-1]) * key.shape[-2]
-        return 2 * scores * (by_key * key.shape[-1] + by_value * value.shape[-1])
+        return _attention_flops(kernel.operands[1:4], kernel.attention.detail.backward)
+    if kernel.routine is not None:
+        return _routine_flops(kernel.routine)
     floats = (x for x in kernel.code if _is_arithmetic(x) and x.dtype.is_floating_point)
     each = sum(x.op not in ("product", "cast") for x in floats)
     return product(kernel.shape) * (each + 2 * _depth(kernel))
+
+
+def _attention_flops(operands: Sequence[View], backward: bool) -> Int:
+    (query, key, value), (by_key, by_value) = operands, (3, 2) if backward else (1, 1)
+    scores = product(query.shape[:-1]) * key.shape[-2]
+    return 2 * scores * (by_key * key.shape[-1] + by_value * value.shape[-1])
+
+
+def _routine_flops(node: Node) -> Int:
+    how = node.detail.how
+    if isinstance(how, vendor.Attention):
+        return _attention_flops(node.operands[:3], how.backward)
+    first, second, result = *(each.shape for each in node.operands), node.detail.results[0][1]
+    output, filters = {vendor.FORWARD: (result, second), vendor.BY_INPUT: (first, second)}.get(
+        how.kind, (second, result)
+    )
+    return 2 * product(output) * product(filters[1:])
 
 
 def _nbytes(kernel: Kernel) -> Int:

@@ -60,6 +60,8 @@ def _likeness(old: Recipe, new: Recipe) -> tuple[int, ...]:
 
 def _difference(old: Recipe, new: Recipe) -> Miss:
     before, now = old.recording, new.recording
+    if before.is_on_gpu != now.is_on_gpu:
+        return Miss("the nearest plan is for another kind of device")
     pairs = list(enumerate(zip(before.calls, now.calls)))
     counts = f"it has {len(now.calls)} recorded calls, and the nearest plan {len(before.calls)}"
     for at, (was, call) in pairs:

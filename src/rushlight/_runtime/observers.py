@@ -22,6 +22,7 @@ SHARED = "memory that others can see was involved"
 CHECK = "a pending check had to pass before state changed"
 STEP = "an optimizer's step ended"
 BUDGET = "the budget of pending work was used up"
+DEVICE = "the next op was on another device"
 ASKED = "it was asked for"
 FORK = "the process forked"
 

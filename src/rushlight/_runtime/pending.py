@@ -6,6 +6,7 @@ import os
 import threading
 import weakref
 
+from rushlight._core.devices import CPU
 from rushlight._core.graph import Value
 
 MODES = ("auto", "eager", "compiled")
@@ -26,6 +27,7 @@ class Queue:
     __slots__ = (
         "values",
         "mode",
+        "device",
         "fresh_bytes",
         "has_checks",
         "has_watches",
@@ -37,6 +39,7 @@ class Queue:
     def __init__(self, owner: object) -> None:
         self.values: list[Value] = []
         self.mode = _default_mode
+        self.device = CPU  # Of all the values.
         self.fresh_bytes = 0  # Host data made since the last barrier, which values may be pinning.
         self.has_checks = False  # Whether some pending value can fail.
         self.has_watches = False  # Whether one can set off a trap's alarm.

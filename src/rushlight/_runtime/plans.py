@@ -14,7 +14,6 @@ import itertools
 import operator
 import struct
 import time
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -22,35 +21,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._backends import cpu
+from rushlight._backends.cuda import settings
+from rushlight._backends.loop_specs import Table
 from rushlight._backends.threads import get_num_threads
 from rushlight._compiler import symbols, tracing
 from rushlight._compiler.kernels import Kernel
+from rushlight._compiler.memory import Schedule
 from rushlight._compiler.nodes import Node
 from rushlight._compiler.symbols import Int
 from rushlight._core import devices, dtypes
 from rushlight._core.counters import counts
 from rushlight._core.graph import Call, Value
 from rushlight._core.layout import Layout, packed
+from rushlight._core.memo import Recent
 from rushlight._runtime.batches import Batch
 from rushlight._runtime.observers import Report
 from rushlight._runtime.recipes import CONSTANTS, Recipe
 
 _MAX_KEYS, _MAX_VARIANTS, _MAX_BINDINGS, _MAX_FORMS = 256, 16, 64, 16384
-
-
-class _Recent(OrderedDict[Any, Any]):
-    """Forgets the entry that has gone unused for longest."""
-
-    def find(self, key: object) -> Any:
-        if (found := self.get(key)) is not None:
-            self.move_to_end(key)
-        return found
-
-    def keep(self, key: object, value: Any, limit: int) -> Any:
-        self[key] = value
-        if len(self) > limit:
-            self.popitem(last=False)
-        return value
 
 
 class Plan:
@@ -72,8 +60,7 @@ class Plan:
                 else (first_output + buffer.output, 0)
             )
 
-        program = cpu.lower(schedule, cpu.Table(locate, arena, arena + 2), get_num_threads())
-        self.libraries = program.libraries
+        self.program = program = _lower(recipe, schedule, Table(locate, arena, arena + 2))
         self.kernel_count = sum(isinstance(step, Kernel) for step in schedule.steps)
         self.step_count = len(schedule.steps)
         self.copies = schedule.copies
@@ -82,6 +69,8 @@ class Plan:
         self.pack_table = struct.Struct(f"{arena + 2}q{codes}").pack
         self._leaders = operator.itemgetter(*recipe.leaders)
         self._prepare_binding(trace, program.words, [program.arena_bytes, program.most_pieces])
+        program.words = []  # They would keep the whole trace alive.
+        program.arena_bytes = program.most_pieces = 0
 
     def _prepare_binding(self, trace: symbols.Trace, words: list[Int], extras: list[Int]) -> None:
         varying = [(at, x) for at, x in enumerate(words) if type(x) is symbols.Symbol]
@@ -99,6 +88,14 @@ class Plan:
         words[self._places] = np.array(found, np.int64)[self._picks]
         arena = packed(devices.CPU, dtypes.uint8, (found[-2],))
         return Binding(self, words.tobytes(), arena, found[-1] > 1, integers)
+
+
+def _lower(recipe: Recipe, schedule: Schedule, table: Table) -> Any:
+    if not recipe.recording.is_on_gpu:
+        return cpu.lower(schedule, table, recipe.threads)
+    from rushlight._backends.cuda import lowering
+
+    return lowering.lower(schedule, table, settings.ordered)
 
 
 class Binding(NamedTuple):
@@ -151,7 +148,7 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
-_variants, _bindings, _forms = _Recent(), _Recent(), _Recent()
+_variants, _bindings, _forms = Recent(), Recent(), Recent()
 
 
 def recipes() -> list[Recipe]:
@@ -173,7 +170,8 @@ def _describe(call: Call) -> object:
 
 def find_binding(batch: Batch, report: Report | None) -> Binding:
     sizes = tuple([each.layout.nbytes for each in batch.inputs])
-    structure = (batch.wiring, batch.kept, batch.expendable, get_num_threads())
+    setting = ("cuda", settings.ordered) if batch.device._is_gpu else get_num_threads()
+    structure = (batch.wiring, batch.kept, batch.expendable, setting)
     exact = (batch.calls, sizes, structure)
     if binding := _bindings.find(exact):
         counts["CachedCompile"] += 1

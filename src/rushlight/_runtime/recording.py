@@ -62,6 +62,10 @@ def runs_now(call: Call, inputs: list[Any]) -> bool:
 def enqueue(call: Call, inputs: list[Any], site: str = "") -> Value:
     """A call that can fail is given a ``site``, which says where the user made it."""
     queue = local.queue
+    if call.result.device is not queue.device:
+        if queue.values:
+            barrier.flush(observers.DEVICE)
+        queue.device = call.result.device
     if (len(queue.values) >= LOOP_BUDGET and _is_place_to_cut(queue.values, call)) or (
         queue.fresh_bytes > BYTE_BUDGET
     ):

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._backends import reference
+from rushlight._backends.cuda import memory
 from rushlight._core import errors
 from rushlight._core.graph import Value
 from rushlight._runtime.batches import Batch
@@ -23,8 +24,9 @@ class Recovery:
 
     completed = True
 
-    def __init__(self, batch: Batch, queues: list[Queue]) -> None:
-        self.batch, self.queues = batch, queues
+    def __init__(self, batch: Batch, queues: list[Queue], refusal: Exception | None = None) -> None:
+        """With a ``refusal``, such as a GPU's full memory, every op but a write fails with it."""
+        self.batch, self.queues, self.refusal = batch, queues, refusal
         self.failures: dict[Value, Exception] = {}  # The ops that failed by their own fault.
         self.results: dict[Value, Value] = {}
         self.tainted: set[Value] = set()  # Computed from contents that a dropped write left.
@@ -48,7 +50,10 @@ class Recovery:
         for each in _values(known):
             if each.error is not None:
                 return _failed(value, each.error)
-        result = self._attempt(value, lambda: reference.run(value.call, known))
+        if self.refusal is not None:
+            self.failures[value] = self.refusal
+            return _failed(value, self.refusal)
+        result = self._attempt(value, lambda: reference.run(value.call, _on_host(known)))
         if isinstance(result.error, FloatingPointError):  # A watch: see ``watching``.
             self.tainted.update(_values(operands[:1]))
         return result
@@ -64,6 +69,7 @@ class Recovery:
             return _failed(value, old.error)
 
         def contents() -> Any:
+            _on_host(known)
             result = reference.blank(old.layout) if old.error else old
             result = result if in_place else reference.copy_of(result)
             if not dropped:
@@ -89,12 +95,18 @@ class Recovery:
                 told.error = told.error or own[0]
         for at in self.batch.kept:
             value = self.batch.values[at]
-            if value.data is None:
+            if value.data is None and value.resident is None:
                 value.error, value.data = self.results[value].error, self.results[value].data
 
 
 def _values(operands: list[Any]) -> list[Value]:
     return [each for each in operands if type(each) is Value]
+
+
+def _on_host(operands: list[Any]) -> list[Any]:
+    for each in _values(operands):
+        memory.fetch(each)
+    return operands
 
 
 def _failed(value: Value, error: Exception) -> Value:

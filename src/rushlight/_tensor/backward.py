@@ -158,6 +158,8 @@ def _conform(grad: Tensor, layout: Layout) -> Tensor:
         if grad.dtype.is_complex and not layout.dtype.is_complex:
             grad = grad.real
         grad = grad.to(layout.dtype)
+    if grad._layout.device is not layout.device and not grad.is_meta:
+        grad = grad.to(layout.device)
     return grad
 
 

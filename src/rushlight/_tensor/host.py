@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import devices, dtypes, prims
+from rushlight._backends.cuda import memory
+from rushlight._core import devices, dtypes, formats, prims
 from rushlight._core.graph import Value
 from rushlight._core.layout import Layout, packed
 from rushlight._core.memo import memoized
 from rushlight._core.refcounts import Span
-from rushlight._runtime import recording
+from rushlight._runtime import barrier, recording
 from rushlight._tensor.storage import EXPORTED
 from rushlight._tensor.tensor import Tensor, on_value
 
@@ -24,13 +25,32 @@ def _layout_for(device: devices.device, dtype: np.dtype, shape: tuple[int, ...])
     return packed(device, dtypes.from_numpy(dtype), shape)
 
 
-def adopt(array: np.ndarray, device: devices.device = devices.CPU) -> Tensor:
+def adopt(
+    array: np.ndarray, device: devices.device = devices.CPU, non_blocking: bool = False
+) -> Tensor:
     """Return a tensor that takes over a new array, which nobody else may keep."""
     layout = _layout_for(device, array.dtype, array.shape)
     if device is devices.META:
         return on_value(recording.hollow(layout))
     recording.note_fresh(layout.nbytes)
-    return on_value(Value(layout, np.asarray(array, order="C")))
+    value = Value(layout, np.asarray(array, order="C"))
+    if device._is_gpu:
+        with barrier.lock:
+            memory.send(value, non_blocking)
+    return on_value(value)
+
+
+def moved(tensor: Tensor, device: devices.device, non_blocking: bool = False) -> Tensor:
+    """Return a copy on another device, with no history. Its dims keep their order in memory."""
+    layout = tensor._layout
+    stored = layout.permute(formats.dim_order(formats.preserve_format, layout))
+    array = tensor._storage.read(stored)
+    # An upload is a copy already, but small values and indices stay on the host as well.
+    is_copied = device._is_gpu and not memory.stays_on_host(layout)
+    copy = adopt(np.array(array, order="C", copy=None if is_copied else True), device, non_blocking)
+    strides = formats.strides_for(formats.preserve_format, layout)
+    copy._layout = copy._layout.restride(layout.shape, strides)
+    return copy
 
 
 def share(array: np.ndarray) -> Tensor:

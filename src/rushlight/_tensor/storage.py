@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends import reference
+from rushlight._backends.cuda import memory
 from rushlight._core import refcounts
 from rushlight._core.graph import SMALL, Call, Value
 from rushlight._core.layout import Layout
@@ -38,11 +39,20 @@ class Storage:
         """Return a view of the current contents, to be used at once and not written."""
         value = self.value
         if value.data is None:
+            barrier.compute(value, observers.READ)
+            if value.data is None and value.layout.numel > SMALL and layout.numel:
+                with barrier.lock:
+                    return memory.part_of(value, layout)
             barrier.realize(value)
         return reference.view(value, layout)
 
     def export(self, layout: Layout, sharing: int) -> np.ndarray:
         """Return an array that stays linked to this storage in both directions."""
+        if layout.device._is_gpu:
+            raise NotImplementedError(
+                f"the memory of a tensor on {layout.device} cannot be shared, and has no lasting "
+                "address; call cpu() first"
+            )
         with barrier.lock:
             self._make_exclusive()
             self.sharing = max(self.sharing, sharing)

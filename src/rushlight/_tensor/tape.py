@@ -91,7 +91,9 @@ class AccumulateGrad(GradFn):
     def suits(self, layout: Layout) -> bool:
         """Whether this node still serves the leaf, whose ``data`` may have been replaced."""
         ours = self.outputs[0]
-        return ours is layout or (ours.shape, ours.dtype) == (layout.shape, layout.dtype)
+        return ours is layout or (
+            (ours.shape, ours.dtype, ours.device) == (layout.shape, layout.dtype, layout.device)
+        )
 
     def apply(self, grads: Grads) -> Grads:
         if grads[0] is not None and self.variable._tracked:

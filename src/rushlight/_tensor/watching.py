@@ -116,7 +116,12 @@ def watch(
     """
     if not _has_data(result):
         return
-    present = [(name, x) for name, x in inputs if not isinstance(x, Tensor) or _has_data(x)]
+    present = [
+        (name, x)
+        for name, x in inputs
+        if not isinstance(x, Tensor)
+        or (_has_data(x) and (x.device is result.device or (not x.ndim and x.is_cpu)))
+    ]
     names, given = zip(*present) if present else ((), ())
     operands: Sequence[Any] = (result if source is None else source, result, *given)
     is_shared = False

@@ -10,7 +10,7 @@ from rushlight._core.graph import Call, Formula, Operand
 from rushlight._core.layout import Layout
 from rushlight._core.memo import Memo
 from rushlight._runtime import barrier, observers
-from rushlight._tensor import formulas, strided_grads, tape
+from rushlight._tensor import formulas, host, strided_grads, tape
 from rushlight._tensor.tape import Edge, GradFn, Grads
 from rushlight._tensor.tensor import Number, Tensor, requires_grad
 
@@ -97,11 +97,17 @@ def store(target: Tensor, source: Tensor | Number) -> None:
         source = formulas.number(source, "fill_")
         _write(target, type(source), source)
     elif source._storage is not storage or not source._layout.same_elements(layout):
+        if source._layout.device is not layout.device and _are_apart(layout, source._layout):
+            source = host.moved(source, layout.device)
         source = formulas.snapshot(source) if source._storage.sharing else source
         _write(target, source._layout, source._storage)
         if source._storage.sharing and layout.device is not devices.META:
             barrier.realize(storage.value, observers.SHARED)
     (target._counter or storage).version += 1
+
+
+def _are_apart(first: Layout, second: Layout) -> bool:
+    return devices.META not in (first.device, second.device)
 
 
 def bump_version(tensor: Tensor) -> None:
@@ -126,7 +132,7 @@ def _write(target: Tensor, operand: Operand, source: Any) -> None:
 def _is_known_and_whole(source: Any, call: Call) -> bool:
     value = source.value
     alike = value.layout.nbytes == call.result.nbytes and value.layout.dtype is call.result.dtype
-    return alike and value.data is not None and not source.sharing
+    return alike and not value.is_pending and value.error is None and not source.sharing
 
 
 def _infer(target: Layout, source: Operand, whole: Layout) -> tuple[Call, bool, bool]:

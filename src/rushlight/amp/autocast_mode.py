@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from rushlight._backends.cuda import driver
 from rushlight._core import devices, dtypes
 from rushlight._ops import casting
 
@@ -41,7 +42,8 @@ class autocast:
         self._outer: list[tuple[bool, dtypes.dtype, bool, bool]] = []
 
     def _is_possible(self) -> bool:
-        if devices.device(self.device).type != "cpu":
+        kind = devices.device(self.device).type
+        if kind != "cpu" and not (kind == "cuda" and driver.probe()[0]):
             problem = f"there is no {self.device} device"
         elif self.fast_dtype not in _HALF_TYPES:
             problem = f"it takes bfloat16 or float16, not {self.fast_dtype}"

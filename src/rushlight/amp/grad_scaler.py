@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import rushlight as rl
+from rushlight._backends.cuda import driver
 from rushlight._tensor.tensor import Tensor
 
 __all__ = ["GradScaler", "OptState"]
@@ -46,7 +47,7 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        if enabled and device == "cuda":
+        if enabled and device == "cuda" and not driver.probe()[0]:
             warnings.warn("GradScaler is disabled, because CUDA is not available", stacklevel=2)
             enabled = False
         if enabled and not backoff_factor < 1 < growth_factor:
@@ -91,7 +92,7 @@ class GradScaler:
         inverse = _single(1 / self._scale) if self._scale else math.inf
         with rl.no_grad():
             if grads:
-                checks = [grad.isfinite().all() for grad in grads]
+                checks = [grad.isfinite().all().to(grads[0].device) for grad in grads]
                 self._all_finite[id(optimizer)] = rl.stack(checks).all()
             for grad in grads:
                 grad.mul_(inverse)

@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from rushlight._backends.cuda import driver
 from rushlight._insight import chrome, collector
 from rushlight._insight.timeline import Timeline
 from rushlight.autograd._profiler_events import Builder
@@ -213,6 +214,8 @@ class profile:
 
 
 def _check_devices(device: str | None, use_cpu: bool) -> None:
+    if device == "cuda" and driver.probe()[0]:
+        return  # Kernels are timed wherever they run.
     if device not in (None, "cpu"):
         name = str(device).upper()
         warnings.warn(f"{name} is not available, so it will not be profiled", stacklevel=3)

@@ -1,4 +1,4 @@
-"""Settings that let PyTorch trade accuracy or repeatability for speed. rushlight never does."""
+"""Settings that let PyTorch trade accuracy or repeatability for speed. Only a GPU ever does."""
 
 import contextlib
 import importlib
@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from rushlight._backends.cuda import settings
 from rushlight._backends.threads import get_num_threads
 from rushlight._core import devices
+from rushlight._runtime import barrier, pending
 
 _DEBUG_MODES = ("default", "warn", "error")
 _PRECISIONS = ("highest", "high", "medium")
@@ -18,11 +20,18 @@ _interop_threads = 0
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Say how much precision float32 matrix products may give up. They always keep all of it."""
+    """Say how much precision float32 matrix products may give up. The CPU's keep all of it."""
     global _precision
     if precision not in _PRECISIONS:
         raise RuntimeError(f"the precision must be one of {_PRECISIONS}, not {precision!r}")
-    _precision = precision
+    _before_a_change()
+    _precision, settings.tf32 = precision, precision != "highest"
+
+
+def _before_a_change() -> None:
+    """Work that is pending on a GPU must run as the settings were when it was recorded."""
+    if any(queue.values and queue.device._is_gpu for queue in list(pending.queues)):
+        barrier.flush(everything=True)
 
 
 def get_float32_matmul_precision() -> str:
@@ -31,9 +40,11 @@ def get_float32_matmul_precision() -> str:
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Ask that a program give the same bits on every run, which it does in any case."""
+    """Ask that a program give the same bits on every run, which on the CPU it does anyway."""
     global _deterministic, _warn_only
-    _deterministic, _warn_only = bool(mode), warn_only
+    _before_a_change()
+    _deterministic = settings.ordered = bool(mode)
+    _warn_only = warn_only
 
 
 def are_deterministic_algorithms_enabled() -> bool:

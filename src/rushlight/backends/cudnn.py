@@ -1,9 +1,11 @@
-"""Switches for cuDNN. They can be set and read, and do not affect the CPU."""
+"""Switches for cuDNN. ``benchmark`` and those for recurrent layers change nothing."""
 
 import contextlib
+import sys
 import types
 from typing import Any
 
+from rushlight._backends.cuda import driver, settings
 from rushlight.backends import _switches
 
 __all__ = [
@@ -28,16 +30,19 @@ benchmark_limit: int | None = None
 fp32_precision = "none"
 conv = types.SimpleNamespace(fp32_precision="tf32")
 rnn = types.SimpleNamespace(fp32_precision="tf32")
+settings.cudnn = sys.modules[__name__]
 
 
 def is_available() -> bool:
     """Return whether cuDNN can be used."""
-    return False
+    return driver.probe()[0] > 0
 
 
 def version() -> int | None:
     """Return cuDNN's version, or None without it."""
-    return None
+    from rushlight._backends.cuda import cudnn
+
+    return cudnn.frontend().backend_version() if is_available() else None
 
 
 def flags(

@@ -57,7 +57,7 @@ def sync_multi(tensors: Iterable[_Tensor], devices: Iterable[str] | None = None)
     for each in tensors:
         if not isinstance(each, _Tensor):
             raise TypeError(f"sync_multi: expected tensors, not {type(each).__name__}")
-        _barrier.realize(each._storage.value, _observers.ASKED)
+        _barrier.compute(each._storage.value, _observers.ASKED)
 
 
 def get_tensor_id(tensor: _Tensor) -> int:

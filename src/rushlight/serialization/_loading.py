@@ -22,7 +22,7 @@ from rushlight._core import devices, dtypes
 from rushlight._core.refcounts import PrivateMap
 from rushlight._ops.pickling import storage_on
 from rushlight._ops.storages import TypedStorage
-from rushlight._tensor import mapping
+from rushlight._tensor import host, mapping
 from rushlight._tensor.storage import EXPORTED, Storage
 from rushlight._tensor.tensor import Tensor, detached
 from rushlight.serialization import _dim_names, _names, _rebuilding
@@ -215,6 +215,9 @@ def _load_legacy(file: _WholeReads, unpickle: Callable[..., Any], map_location: 
             raise EOFError(f"storage {key} does not have its {saved.size()} elements")
         if saved.device is devices.META:
             file.seek(saved.nbytes(), os.SEEK_CUR)
+        elif saved.is_cuda:
+            _fill(elements := np.empty(saved.size(), saved.dtype._numpy), file)
+            saved._storage.value = host.adopt(elements, saved.device)._storage.value
         else:
             _fill(saved._storage.export(saved._flat()._layout, EXPORTED), file)
     return obj

@@ -16,8 +16,10 @@ def placed(
 ) -> TypedStorage:
     """Return the storage to build tensors on. ``read`` is not called for one on ``meta``."""
     if not callable(map_location):
-        on_meta = _device_for(location, map_location) is devices.META
-        return handle(meta_storage(dtype, count) if on_meta else read(), dtype)
+        device = _device_for(location, map_location)
+        if device is devices.META:
+            return handle(meta_storage(dtype, count), dtype)
+        return handle(read(), dtype).to(device=device)
     storage = handle(read())
     chosen = map_location(storage, location)
     if chosen is None:

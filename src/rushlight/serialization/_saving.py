@@ -125,7 +125,14 @@ class _Pickler(pickle._Pickler):
                 f"save: one storage cannot be saved as both {record.dtype} and {obj.dtype}"
             )
         storage_class = _Global("torch", CLASS_NAMES[record.dtype])
-        return ("storage", storage_class, record.key, "cpu", record.count, *self._id_suffix)
+        return (
+            "storage",
+            storage_class,
+            record.key,
+            str(obj.device),
+            record.count,
+            *self._id_suffix,
+        )
 
     def _record_of(self, storage: Storage, dtype: dtypes.dtype) -> _Record:
         """A file gives a storage one dtype: that of its first user, if that divides its size."""

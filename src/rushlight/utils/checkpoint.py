@@ -15,16 +15,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from rushlight._backends.cuda import driver
 from rushlight._core import dtypes
 from rushlight._core.layout import Layout
 from rushlight._ops import casting
+from rushlight._ops.generators import defaults_in_use, gpu_generator
 from rushlight._tensor import backward as engine
 from rushlight._tensor import naming, tape
 from rushlight._tensor.tape import GradFn, Saved
 from rushlight._tensor.tensor import Tensor, detached, on_value
 from rushlight.autograd import Function, backward, enable_grad
 from rushlight.autograd.graph import saved_tensors_hooks
-from rushlight.random import fork_rng, get_rng_state, set_rng_state
+from rushlight.random import fork_rng
 
 __all__ = [
     "CheckpointError",
@@ -147,7 +149,7 @@ class _Setting:
     """What a function's result depends on besides its arguments, as it was for the first run."""
 
     def __init__(self, same_draws: bool) -> None:
-        self.rng_state = get_rng_state() if same_draws else None
+        self.rng_states = {x: x.get_state() for x in defaults_in_use() if same_draws}
         self.autocast = _autocast_now()
         self.ignores_names = naming.state.ignored
 
@@ -156,9 +158,9 @@ class _Setting:
         autocast = _autocast_now()
         try:
             _set_autocast(*self.autocast)
-            with fork_rng(enabled=self.rng_state is not None), enable_grad():
-                if self.rng_state is not None:
-                    set_rng_state(self.rng_state)
+            with fork_rng(enabled=bool(self.rng_states)), enable_grad():
+                for generator, state in self.rng_states.items():
+                    generator.set_state(state)
                 with naming.ignored(self.ignores_names):
                     yield
         finally:
@@ -331,13 +333,15 @@ def check_backward_validity(inputs: Iterable[Any]) -> None:
 
 
 def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
-    """Return the accelerators that hold any of ``args``, and their generators' states: none."""
-    return [], []
+    """Return the accelerators that hold any of ``args``, and their generators' states."""
+    found = sorted({x.get_device() for x in args if isinstance(x, Tensor) and x.is_cuda})
+    return found, [gpu_generator.get_state() for _ in found]
 
 
 def set_device_states(
     devices: Sequence[int], states: Sequence[Tensor], *, device_type: str | None = None
 ) -> None:
     """Restore what ``get_device_states`` returned."""
-    if devices:
-        raise RuntimeError(f"there is no accelerator {devices[0]} whose generator could be set")
+    for index, state in zip(devices, states):
+        driver.check_present(index)
+        gpu_generator.set_state(state)

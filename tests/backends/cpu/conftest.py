@@ -22,6 +22,6 @@ def every_target(request, monkeypatch):
     for module in (jit, lowering):
         monkeypatch.setattr(module, "host", lambda: target)
     for cache in ("_variants", "_bindings"):
-        monkeypatch.setattr(plans, cache, plans._Recent())
+        monkeypatch.setattr(plans, cache, plans.Recent())
     with rl.lazy.mode("compiled"):
         yield

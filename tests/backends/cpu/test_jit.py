@@ -3,6 +3,7 @@ import ctypes
 import pytest
 from counting import counted
 
+from rushlight._backends import disk_cache
 from rushlight._backends.cpu import jit
 
 
@@ -49,9 +50,9 @@ def test_a_folder_that_cannot_be_made_costs_time_only(folder):
 def test_trimming_keeps_to_the_limit_and_to_our_own_files(folder, monkeypatch):
     answer(7)
     (path,) = folder.iterdir()
-    monkeypatch.setattr(jit, "_CACHE_BYTES", 2 * path.stat().st_size)
+    monkeypatch.setattr(disk_cache, "_CACHE_BYTES", 2 * path.stat().st_size)
     answer(8), answer(9)
     (folder / "notes.kernel").write_text("someone else's")
-    jit._trim(folder)
+    disk_cache._trim(folder)
     assert len(list(folder.iterdir())) == 3
     assert (folder / "notes.kernel").exists()

@@ -127,7 +127,7 @@ def test_wide_tiles_give_the_same_bits_at_any_size(monkeypatch, dtype):
     def results(vectors):
         monkeypatch.setattr(matmul_blocking, "_vectors_across", lambda *_: vectors)
         for cache in ("_variants", "_bindings"):
-            monkeypatch.setattr(plans, cache, plans._Recent())
+            monkeypatch.setattr(plans, cache, plans.Recent())
         rl.manual_seed(0)
         for rows, depth, columns in [(5, 2, 7), (13, 1100, 150), (110, 70, 600), (200, 800, 128)]:
             a, b = rl.randn(rows, depth, dtype=dtype), rl.randn(depth, columns, dtype=dtype)

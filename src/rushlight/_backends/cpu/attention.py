@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from rushlight._backends.cpu.loop_specs import Locate
 from rushlight._backends.cpu.scheduler import Launch
+from rushlight._backends.loop_specs import Locate
 from rushlight._compiler.nodes import Node
 from rushlight._compiler.symbols import ceil_div, product, same
 from rushlight._core import dtypes

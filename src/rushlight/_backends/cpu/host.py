@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import llvmlite.binding as llvm
 
+from rushlight._backends.disk_cache import cache_folder
 from rushlight._backends.threads import get_num_threads
 
 _USUAL_CACHE_BYTES = 512 * 1024
@@ -63,14 +63,6 @@ def cache_bytes() -> int:
         text = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
         return max(1024 * int(text.strip().removesuffix("K")), _USUAL_CACHE_BYTES // 2)
     return _USUAL_CACHE_BYTES
-
-
-def cache_folder() -> Path:
-    if given := os.environ.get("RUSHLIGHT_CACHE_DIR"):
-        return Path(given)
-    import platformdirs
-
-    return platformdirs.user_cache_path("rushlight")
 
 
 def describe() -> dict[str, str]:

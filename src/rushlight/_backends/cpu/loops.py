@@ -17,9 +17,9 @@ from dataclasses import dataclass, field
 from rushlight._backends.cpu import elements, ir
 from rushlight._backends.cpu.host import Target
 from rushlight._backends.cpu.ir import I64, POINTER, VOID, Type, Value, Variable
-from rushlight._backends.cpu.loop_specs import IGNORED, UNIT, LoopSpec, Step
 from rushlight._backends.cpu.reductions import Reduction
 from rushlight._backends.cpu.tiles import tile_rows
+from rushlight._backends.loop_specs import IGNORED, UNIT, LoopSpec, Step
 from rushlight._compiler.kernels import WRITES, accumulator
 from rushlight._core import dtypes
 

@@ -6,10 +6,10 @@ import functools
 from dataclasses import dataclass, field
 from typing import Any
 
+from rushlight._backends import loop_specs
 from rushlight._backends.cpu import (
     attention,
     attention_tiled,
-    loop_specs,
     loops,
     matmul_blocking,
     matmul_packing,
@@ -18,9 +18,9 @@ from rushlight._backends.cpu import (
 )
 from rushlight._backends.cpu.host import Target, host
 from rushlight._backends.cpu.jit import Library
-from rushlight._backends.cpu.loop_specs import IGNORED, LoopSpec, Table
 from rushlight._backends.cpu.matmul_sharing import PackedCopies
 from rushlight._backends.cpu.scheduler import Launch, native
+from rushlight._backends.loop_specs import IGNORED, LoopSpec, Table
 from rushlight._compiler.kernels import Kernel
 from rushlight._compiler.memory import Schedule
 from rushlight._compiler.symbols import Int, ceil_div, larger, product, round_up, smaller

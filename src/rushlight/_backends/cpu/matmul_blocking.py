@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from rushlight._backends.cpu import matmul_thin, matmul_tiled, tiles
 from rushlight._backends.cpu.host import Target, cache_bytes
-from rushlight._backends.cpu.loop_specs import Locate
 from rushlight._backends.cpu.matmul import Format, Words
 from rushlight._backends.cpu.matmul_packing import PackSpec
 from rushlight._backends.cpu.matmul_thin import ThinSpec
 from rushlight._backends.cpu.matmul_tiled import TiledSpec
 from rushlight._backends.cpu.scheduler import Launch
+from rushlight._backends.loop_specs import Locate
 from rushlight._compiler.nodes import Node, View
 from rushlight._compiler.products import FEW_ROWS
 from rushlight._compiler.symbols import (

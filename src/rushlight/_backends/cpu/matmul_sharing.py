@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 from rushlight._backends.cpu import matmul_blocking
 from rushlight._backends.cpu.host import Target
-from rushlight._backends.cpu.loop_specs import Table
 from rushlight._backends.cpu.matmul_blocking import Place
 from rushlight._backends.cpu.matmul_thin import ThinSpec
 from rushlight._backends.cpu.matmul_tiled import TiledSpec
 from rushlight._backends.cpu.scheduler import Launch
+from rushlight._backends.loop_specs import Table
 from rushlight._compiler.kernels import Kernel
 from rushlight._compiler.memory import Schedule
 from rushlight._compiler.nodes import Node, View

@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
-
 from rushlight._backends.cpu import elements
 from rushlight._backends.cpu.host import Target
 from rushlight._backends.cpu.ir import Function, Type, Value, Variable
+from rushlight._backends.reductions import COMBINERS, identity
 from rushlight._compiler.kernels import accumulator
 from rushlight._core import dtypes
-from rushlight._core.dtypes import bool_, float64
-
-_COMBINERS = {"total": "add", "product": "mul", "largest": "maximum", "smallest": "minimum"} | {
-    "short total": "add"
-}
+from rushlight._core.dtypes import float64
 
 
 class Reduction:
@@ -31,10 +24,10 @@ class Reduction:
         target: Target,
     ) -> None:
         """``origin`` is the dtype that the values had before any cast. None keeps a sum plain."""
-        self.f, self.op, self.dtype, self.target = f, _COMBINERS[kind], dtype, target
+        self.f, self.op, self.dtype, self.target = f, COMBINERS[kind], dtype, target
         self.wide = accumulator(kind, dtype)
         vector = Type(elements.register_type(self.wide), lanes)
-        self.identity = f.constant(vector, _identity(kind, self.wide))
+        self.identity = f.constant(vector, identity(kind, self.wide))
         self.so_far = Variable(self.identity)
         compensated = kind == "total" and dtype is origin is float64
         self.lost = Variable(self.identity) if compensated else None
@@ -58,15 +51,3 @@ class Reduction:
         if across_lanes:
             value = value.folded(lambda low, high: elements.apply(self.op, self.wide, low, high))
         return elements.cast(value, self.wide, self.dtype, self.target)
-
-
-def _identity(kind: str, dtype: dtypes.dtype) -> float:
-    """Return the value that leaves a reduction unchanged."""
-    if kind in ("total", "short total", "product"):
-        return kind == "product"
-    if dtype.is_floating_point:
-        return -math.inf if kind == "largest" else math.inf
-    if dtype is bool_:
-        return kind == "smallest"
-    limits = np.iinfo(dtype._numpy)
-    return limits.min if kind == "largest" else limits.max

@@ -55,7 +55,7 @@ def run(name: str, kernel: Kernel, operands: Sequence[Tensor], *parts: Part) -> 
             found = kernel(*arrays)
         except np.linalg.LinAlgError as error:
             raise LinAlgError(f"{name.replace('linalg_', 'linalg.')}: {error}") from None
-        return tuple(_adopt(each, batch, part) for each, part in zip(found, parts, strict=True))
+        return tuple(_adopt(x, batch, part, device) for x, part in zip(found, parts, strict=True))
 
 
 def _read(formula: Formula, operands: Sequence[Tensor]) -> list[np.ndarray]:
@@ -66,12 +66,12 @@ def _read(formula: Formula, operands: Sequence[Tensor]) -> list[np.ndarray]:
     return list(map(reference.view, values, layouts))
 
 
-def _adopt(found: Any, batch: Shape, part: Part) -> Tensor:
+def _adopt(found: Any, batch: Shape, part: Part, device: devices.device) -> Tensor:
     """Matrices are stored by columns, as in PyTorch, so that the same views of them work."""
     array = np.broadcast_to(found, batch + part.sizes)
     if len(part.sizes) < 2:
-        return host.adopt(np.array(array, part.dtype._numpy, order="C"))
-    result = host.adopt(np.array(array.mT, part.dtype._numpy, order="C"))
+        return host.adopt(np.array(array, part.dtype._numpy, order="C"), device)
+    result = host.adopt(np.array(array.mT, part.dtype._numpy, order="C"), device)
     result._layout = result._layout.permute((*range(len(batch)), -1, -2))
     return result
 

@@ -14,8 +14,9 @@ from rushlight._core import prims
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
+from rushlight._core.vendor import BY_INPUT, BY_WEIGHT, FORWARD
 from rushlight._ops.table import op
-from rushlight._ops.windows import geometry
+from rushlight._ops.windows import by_library, geometry
 from rushlight._ops.windows.geometry import Window, interleaved, seen, stored
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
@@ -23,11 +24,12 @@ from rushlight._tensor.tensor import Tensor
 _WIDE_PRODUCT = 16
 
 
-def _rule(*operands: Any, window: Window, groups: int, shape: Shape) -> Signature:
+def _rule(*operands: Any, window: Window, groups: int, shape: Shape, library: Any) -> Signature:
     first: Layout = operands[0]
     last = any(geometry.has_channels_last(each, window.rank) for each in operands[:2])
     casts = [first.dtype] * len(operands)
-    return geometry.image_signature(shape, first.dtype, casts, last, window=window, groups=groups)
+    options = {"window": window, "groups": groups, "library": library}
+    return geometry.image_signature(shape, first.dtype, casts, last, **options)
 
 
 def _split(x: Array, dim: int, groups: int) -> Array:
@@ -51,9 +53,19 @@ def _grouped_windows(x: Array, window: Window, groups: int, counts: Shape) -> Ar
 
 @formula(_rule, takes_shape=True)
 def _convolution(
-    x: Array, weight: Array, bias: Array, *, window: Window, groups: int, shape: Shape, last: bool
+    x: Array,
+    weight: Array,
+    bias: Array,
+    *,
+    window: Window,
+    groups: int,
+    shape: Shape,
+    last: bool,
+    library: Any,
 ) -> Array:
     shape, rank = seen(shape, last), window.rank
+    if (image := by_library.convolve(library, x, weight, shape)) is not None:
+        return stored(_with_bias(image, bias), last)
     windows = _by_position(_grouped_windows(x, window, groups, shape[2:]), rank)
     filters = prims.permute(_split(weight, 0, groups), (0, *range(2, 3 + rank), 1))
     sums = prims.contract(windows, filters, True)
@@ -63,8 +75,10 @@ def _convolution(
 
 @formula(_rule, takes_shape=True)
 def _convolution_by_weight(
-    x: Array, y: Array, *, window: Window, groups: int, shape: Shape, last: bool
+    x: Array, y: Array, *, window: Window, groups: int, shape: Shape, last: bool, library: Any
 ) -> Array:
+    if (filters := by_library.convolve(library, x, y, seen(shape, last))) is not None:
+        return stored(filters, last)
     rank = window.rank
     counts, taps = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
     windows = _grouped_windows(x, window, groups, y.shape[2:])
@@ -148,9 +162,19 @@ def _phase_sums(
 
 @formula(_rule, takes_shape=True)
 def _convolution_transposed(
-    y: Array, weight: Array, bias: Array, *, window: Window, groups: int, shape: Shape, last: bool
+    y: Array,
+    weight: Array,
+    bias: Array,
+    *,
+    window: Window,
+    groups: int,
+    shape: Shape,
+    last: bool,
+    library: Any,
 ) -> Array:
     """Each place within a stride is an ordinary convolution by the taps that reach it."""
+    if (found := by_library.convolve(library, y, weight, seen(shape, last))) is not None:
+        return stored(_with_bias(found, bias), last)
     (batch, channels, *image), rank = seen(shape, last), window.rank
     y, window = _without_dilated_strides(y, window)
     # Blocks that start where windows do have fewer kinds of places, and so make wider products.
@@ -212,7 +236,10 @@ def _grad_with_input(
 def _convolve(
     input: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int, shape: Shape
 ) -> Tensor:
-    return _convolution(input, weight, bias, window=window, groups=groups, shape=shape)
+    library = by_library.choose(FORWARD, input, window, groups, input._layout.shape, shape)
+    return _convolution(
+        input, weight, bias, window=window, groups=groups, shape=shape, library=library
+    )
 
 
 @op(
@@ -222,7 +249,10 @@ def _convolve(
 def _spread(
     input: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int, shape: Shape
 ) -> Tensor:
-    return _convolution_transposed(input, weight, bias, window=window, groups=groups, shape=shape)
+    library = by_library.choose(BY_INPUT, input, window, groups, shape, input._layout.shape)
+    return _convolution_transposed(
+        input, weight, bias, window=window, groups=groups, shape=shape, library=library
+    )
 
 
 @op(
@@ -237,7 +267,11 @@ def _spread(
     history="ConvolutionBackward",
 )
 def _correlate(input: Tensor, output: Tensor, window: Window, groups: int, shape: Shape) -> Tensor:
-    return _convolution_by_weight(input, output, window=window, groups=groups, shape=shape)
+    shapes = input._layout.shape, output._layout.shape
+    library = by_library.choose(BY_WEIGHT, input, window, groups, *shapes)
+    return _convolution_by_weight(
+        input, output, window=window, groups=groups, shape=shape, library=library
+    )
 
 
 # Each takes the shape of its result, and trusts its arguments.

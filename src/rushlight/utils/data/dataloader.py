@@ -35,7 +35,7 @@ class DataLoader(Generic[_Sample]):
 
     Batches come in the sampler's order whatever ``num_workers`` and ``in_order`` are.
     ``batch_size=None`` yields single samples. ``timeout`` limits the wait, in seconds, for a
-    worker's batch. ``pin_memory`` has no effect without an accelerator.
+    worker's batch. ``pin_memory`` has no effect: the driver makes the same copy.
     """
 
     def __init__(

@@ -1,6 +1,10 @@
+import sys
+
+import emulated_gpu
 import pytest
 
 import rushlight as rl
+from rushlight._backends.cuda import driver
 
 
 @pytest.fixture(params=["auto", "eager", "compiled"])
@@ -17,3 +21,23 @@ def compiled():
         rl.lazy.mark_step()
         rl.lazy.metrics.reset()
         yield
+
+
+@pytest.fixture
+def emulated():
+    """Give the test two emulated GPUs."""
+    if rl.cuda.is_available() or sys.platform != "linux":
+        pytest.skip("a GPU is emulated only on Linux, and only where there is no real one")
+    with emulated_gpu.installed():
+        yield "cuda"
+
+
+@pytest.fixture(params=["emulated", pytest.param("real", marks=pytest.mark.gpu)])
+def gpu(request):
+    """Run the test on an emulated GPU, and on a real one if there is one."""
+    if request.param == "emulated":
+        return request.getfixturevalue("emulated")
+    if not rl.cuda.is_available():
+        pytest.skip(f"no GPU: {driver.probe()[1]}")
+    request.getfixturevalue("monkeypatch").setattr(rl.backends.cudnn, "allow_tf32", False)
+    return "cuda"

@@ -12,17 +12,22 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, request):
     """Run an example in a new process, offline: on rushlight in a mode, or on PyTorch."""
+    is_emulated = "gpu" in request.fixturenames and request.node.callspec.params["gpu"] != "real"
+    module = "emulated_gpu" if is_emulated else "rushlight"
 
     def run_example(name, *arguments, on=None):
-        launcher = [] if on == "torch" else ["-m", "rushlight", "run"]
+        launcher = [] if on == "torch" else ["-m", module, "run"]
         settings = {
             "RUSHLIGHT_MODE": on or rl.lazy.current_mode(),
             "HF_HUB_OFFLINE": "1",
             "HF_HUB_CACHE": str(tmp_path / "hub"),
             "PYTHONIOENCODING": "utf-8",
         }
+        if is_emulated:
+            settings["PYTHONPATH"] = str(EXAMPLES.parent / "tests")
+            settings["PYTHONWARNINGS"] = "error:rushlight's compiler failed"
         command = [sys.executable, *launcher, EXAMPLES / name, *map(str, arguments)]
         return subprocess.run(
             command, env=os.environ | settings, cwd=tmp_path, capture_output=True, encoding="utf-8"

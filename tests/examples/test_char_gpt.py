@@ -35,6 +35,12 @@ def test_compiled_training_reaches_pytorchs_loss(run, text_file):
     assert ours == pytest.approx(theirs, abs=0.0011)  # One unit of the last printed digit.
 
 
+def test_training_on_a_gpu_reaches_pytorchs_loss(run, text_file, gpu):
+    options = [text_file, *TINY, "--steps", 10, "--lr", 0.02]
+    ours = last_loss(run("char_gpt.py", *options, "--device", gpu, on="compiled"))
+    assert ours == pytest.approx(last_loss(run("char_gpt.py", *options, on="torch")), abs=0.0011)
+
+
 def test_it_trains_on_the_projects_own_text_by_default(run):
     done = run("char_gpt.py", *TINY, "--steps", 2, on="eager")
     assert 3 < last_loss(done) < 6

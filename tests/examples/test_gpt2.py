@@ -95,6 +95,11 @@ def test_greedy_text_is_pytorchs(generate, definitions, model, on):
     assert generate("--temperature", 0, on=on) == expected
 
 
+def test_greedy_text_on_a_gpu_is_pytorchs(generate, definitions, model, gpu):
+    expected = greedy_without_a_cache(definitions, model)[:24]
+    assert generate("--temperature", 0, "--device", gpu, on="compiled") == expected
+
+
 def test_prefixed_weights_load_and_text_ends_with_the_context(generate, definitions, model):
     expected = greedy_without_a_cache(definitions, model)
     save_model(model, prefix="transformer.")

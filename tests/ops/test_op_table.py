@@ -37,6 +37,7 @@ DRAWING |= {"svd_lowrank", "pca_lowrank"}
 # PyTorch has only 6 to 9 correct digits of these, so it is no oracle for them in float64.
 COARSE = {"polygamma_", "special.airy_ai"}
 COARSE |= {f"special.bessel_{kind}" for kind in ("j0", "j1", "y0", "y1")}
+ON_THE_HOST = {"asarray", "from_numpy", "frombuffer"}  # They share an array's memory.
 UNINITIALIZED = {name for name in SAMPLES if "empty" in name}
 
 
@@ -111,12 +112,17 @@ def in_float64(value):
     return torch.float64 if isinstance(value, torch.dtype) and value.is_floating_point else value
 
 
-def on_rushlight(mode, name, sample, dtype, special=False):
+def on_rushlight(mode, name, sample, dtype, special=False, device="cpu"):
     """Return the outcome, and the counters of the fallbacks that it took."""
-    args, kwargs = arguments(rl, sample, dtype, special)
+    with rl.device(device):
+        args, kwargs = arguments(rl, sample, dtype, special)
     rl.manual_seed(0)
-    with rl.lazy.mode(mode), counted() as counts:
+    # With tensors to follow, an op must find its device without the default's help.
+    is_factory = not any(map(rl.is_tensor, leaves([args, list(kwargs.values())])))
+    with rl.device(device if is_factory else "cpu"), rl.lazy.mode(mode), counted() as counts:
         result = function_of(rl, name)(*args, **kwargs)
+    if name not in ON_THE_HOST:
+        assert {x.device.type for x in leaves(result) if rl.is_tensor(x)} <= {device}
     return outcome(rl, name, args, result), fallbacks(counts)
 
 
@@ -137,7 +143,7 @@ def as_array(tensor):
     with rl.lazy.mode("eager"):
         if tensor.is_floating_point():
             tensor = tensor.double()
-        return tensor.resolve_conj().numpy()
+        return tensor.resolve_conj().cpu().numpy()
 
 
 def errors(name, ours, theirs):
@@ -172,19 +178,19 @@ def assert_close(name, ours, theirs, case, exact=lambda: None):
         )
 
 
-def check(name, sample, dtype, case, falls_back):
+def check(name, sample, dtype, case, falls_back, device="cpu"):
     """Return whether PyTorch takes this dtype."""
     expected = unless_refused(on_torch, name, sample, dtype)
     if expected and describe(expected[0])[0] == "complex32":  # No tensor here has that dtype.
         with pytest.raises(RuntimeError, match="float16"):
-            on_rushlight("compiled", name, sample, dtype)
+            on_rushlight("compiled", name, sample, dtype, False, device)
         return True
     eager = None
     if expected is None or name in DRAWING or (name in COARSE and dtype == "float64"):
-        eager = unless_refused(on_rushlight, "eager", name, sample, dtype)
+        eager = unless_refused(on_rushlight, "eager", name, sample, dtype, False, device)
         if expected is None and eager is None:
             return False
-    actual, counters = on_rushlight("compiled", name, sample, dtype)
+    actual, counters = on_rushlight("compiled", name, sample, dtype, False, device)
     if eager:
         assert_alike(actual, expected or eager[0], case)
         assert_close(name, actual, eager[0], f"{case}, against eager mode")
@@ -202,11 +208,20 @@ def test_every_op_has_a_sample_and_every_sample_an_op():
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_compiled_op_agrees_with_pytorch(name):
+    check_every_sample(name, "cpu")
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLES if name != "get_device"])
+def test_op_on_a_gpu_agrees_with_pytorch(name, gpu):
+    check_every_sample(name, gpu)
+
+
+def check_every_sample(name, device):
     cases = [(sample, name in ALWAYS) for sample in SAMPLES[name]]
     cases += [(SOMETIMES[name][2], True)] if name in SOMETIMES else []
     for at, (sample, falls_back) in enumerate(cases):
         taken = [
-            check(name, sample, dtype, f"sample {at} in {dtype}", falls_back)
+            check(name, sample, dtype, f"sample {at} in {dtype}", falls_back, device)
             for dtype in dtypes_for(name)
         ]
         if not any(taken):

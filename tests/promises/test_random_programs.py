@@ -15,6 +15,8 @@ from promises.random_programs import running
 from promises.random_programs.running import Line
 from promises.random_programs.steps import write_program
 
+import rushlight as rl
+
 PROGRAMS = int(os.environ.get("RUSHLIGHT_TEST_PROGRAMS", "150"))
 SEED = int(os.environ.get("RUSHLIGHT_TEST_SEED", "0"))
 MODES = ("eager", "compiled", "auto")
@@ -71,6 +73,16 @@ def test_random_programs_agree_with_pytorch(capsys):
             print(f"\n{len(ran)} distinct random programs ran, and {len(repeated)} variants")
     assert not failures
     assert len(ran) >= 0.99 * PROGRAMS
+
+
+@pytest.mark.usefixtures("single_threaded_torch")
+@pytest.mark.parametrize("number", range(PROGRAMS // 10))
+def test_random_programs_agree_on_a_gpu(gpu, number):
+    arguments = (f"{SEED} {number}", 3 + number % 23, 0)
+    program = write_program(*arguments)
+    with rl.device(gpu):
+        script = failure(program, f"write_program{arguments}")
+    assert not script, script
 
 
 def test_a_wrong_value_is_noticed_unless_within_the_tolerance():

@@ -48,7 +48,7 @@ def namespace(library):
 def _read(tensor, export=False):
     if tensor is None:
         return Reading("None")
-    values = tensor.detach().numpy().copy() if export else np.array(tensor.tolist())
+    values = tensor.detach().cpu().numpy().copy() if export else np.array(tensor.tolist())
     dtype = str(tensor.dtype).rpartition(".")[2]
     return Reading(f"{dtype}{tuple(tensor.shape)} requires_grad={tensor.requires_grad}", values)
 

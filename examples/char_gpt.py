@@ -54,7 +54,7 @@ class CharGPT(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, alphabet_size))
 
     def forward(self, ids):
-        x = self.characters(ids) + self.positions(torch.arange(ids.size(1)))
+        x = self.characters(ids) + self.positions(torch.arange(ids.size(1), device=ids.device))
         return self.head(self.blocks(x))
 
 
@@ -66,6 +66,7 @@ def train(model, data, args):
     with tqdm(range(args.steps), desc="training", unit="step") as progress:
         for _ in progress:
             batch = data[torch.randint(len(data) - args.context, (args.batch, 1)) + window]
+            batch = batch.to(args.device)
             logits = model(batch[:, :-1])
             loss = F.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten())
             optimizer.zero_grad()
@@ -81,9 +82,9 @@ def train(model, data, args):
 @torch.no_grad()
 def sample(model, first, count, context):
     """Yield ``count`` character numbers that follow the number ``first``."""
-    ids = [first]
+    ids, device = [first], model.characters.weight.device
     for _ in range(count):
-        logits = model(torch.tensor([ids[-context:]]))[0, -1]
+        logits = model(torch.tensor([ids[-context:]], device=device))[0, -1]
         ids.append(torch.multinomial((logits / 0.8).softmax(dim=-1), 1).item())
         yield ids[-1]
 
@@ -134,7 +135,10 @@ def parse_arguments():
     add("--lr", type=float, default=2e-3, help="the first learning rate (%(default)s)")
     add("--sample", type=int, default=400, help="characters to write at the end (%(default)s)")
     add("--seed", type=int, default=0, help="for weights, batches and the sample (%(default)s)")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="where to train (%(default)s)")
     args = parser.parse_args()
+    if args.device == "cuda" and not torch.cuda.is_available():
+        parser.error("--device cuda needs an NVIDIA GPU and the cuda extra")
     for name in ("steps", "batch", "context", "width", "heads", "layers", "lr", "sample"):
         if not getattr(args, name) > 0:
             parser.error(f"--{name} must be above 0")
@@ -154,6 +158,7 @@ def main():
 
     torch.manual_seed(args.seed)
     model = CharGPT(len(alphabet), args.context, args.width, args.heads, args.layers, args.dropout)
+    model.to(args.device)
     size = sum(parameter.numel() for parameter in model.parameters())
     print(f"{len(text):,} characters, {len(alphabet):,} distinct; {size:,} parameters", flush=True)
     print(f"last loss: {train(model, data, args):.3f}\n")

@@ -83,7 +83,7 @@ class GPT2(nn.Module):
     def forward(self, ids, cache=None):
         """Take a prompt, or one token and a cache. Return the next logits and a longer cache."""
         seen = cache[0][0].size(2) if cache else 0
-        x = self.wte(ids) + self.wpe(torch.arange(seen, seen + ids.size(1)))
+        x = self.wte(ids) + self.wpe(torch.arange(seen, seen + ids.size(1), device=ids.device))
         longer = []
         for block, past in zip(self.h, cache or [None] * len(self.h)):
             x, present = block(x, past)
@@ -105,7 +105,7 @@ def generate(model, prompt, count, temperature, top_k, end_token):
     """Yield up to ``count`` tokens that follow the tokens of ``prompt``."""
     ids, cache = prompt, None
     for _ in range(count):
-        logits, cache = model(torch.tensor([ids]), cache)
+        logits, cache = model(torch.tensor([ids], device=model.wte.weight.device), cache)
         ids = [choose(logits, temperature, top_k)]
         if ids[0] == end_token:
             return
@@ -200,7 +200,10 @@ def parse_arguments():
     add("--temperature", type=float, default=0.8, help="0 takes the likeliest token (%(default)s)")
     add("--top-k", type=int, default=40, help="tokens to draw from; 0 for all (%(default)s)")
     add("--seed", type=int, help="makes the draws repeatable")
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="where to run (%(default)s)")
     args = parser.parse_args()
+    if args.device == "cuda" and not torch.cuda.is_available():
+        parser.error("--device cuda needs an NVIDIA GPU and the cuda extra")
     if not args.prompt:
         parser.error("the prompt is empty")
     for name in ("tokens", "temperature", "top_k"):
@@ -220,6 +223,7 @@ def main():
     if count < args.tokens:
         print(f"The model's context has room for only {count} more tokens.", file=sys.stderr)
     load(args.model, "model.safetensors", read_weights, model)
+    model.to(args.device)
     if args.seed is not None:
         torch.manual_seed(args.seed)
 

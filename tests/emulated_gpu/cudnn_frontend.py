@@ -3,7 +3,9 @@
 import ctypes
 import enum
 import itertools
+import sys
 import types
+from unittest import mock
 
 import torch
 
@@ -73,10 +75,6 @@ def _gradient(which, grad, image, weight, window):
     options = (window[name] for name in ("stride", "padding", "dilation"))
     backward = torch.ops.aten.convolution_backward.default
     return backward(grad, image, weight, None, *options, False, extra, groups, _BOTH)[which]
-
-
-# PyTorch looks itself up by name on a first call, which must come before the launcher takes that.
-_gradient(0, *[torch.ones(1, 1, 1)] * 3, {"stride": [1], "padding": [0], "dilation": [1]})
 
 
 def _scores(query, key, attn_scale, use_causal_mask):
@@ -157,6 +155,8 @@ class pygraph:
         return _WORKSPACE_BYTES
 
     def execute(self, addresses, workspace, *, handle):
+        # PyTorch looks itself up by name, which the launcher may have taken.
+        @mock.patch.dict(sys.modules, torch=torch)
         def run():
             cupy_cuda.check_inside(workspace, _WORKSPACE_BYTES)
             operands = [each.at(addresses[each.uid]).double() for each in self._inputs]

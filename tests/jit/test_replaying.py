@@ -1,5 +1,6 @@
 import collections
 import copy
+import gc
 import io
 import pickle
 import threading
@@ -12,6 +13,7 @@ from counting import counted
 
 import rushlight as rl
 from rushlight import nn
+from rushlight._core import interception
 
 SCALE = 2.0
 Pair = collections.namedtuple("Pair", "low high")
@@ -29,6 +31,13 @@ def normal(*shape, seed=0):
 
 def same(ours, theirs):
     rl.testing.assert_close(ours, theirs, equal_nan=True)
+
+
+@pytest.fixture(autouse=True)
+def _no_names():
+    """Nothing is replayed while a named tensor lives, as one may in another test's garbage."""
+    if interception.ops.active:
+        gc.collect()
 
 
 def warmed(function, *args, **kwargs):

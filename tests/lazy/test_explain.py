@@ -86,9 +86,14 @@ def test_a_barrier_has_its_cause_function_and_line(cause, function, program, mar
     assert (first.cause, first.function, first.frame[:2]) == (cause, function, (__file__, line))
 
 
+def test_an_op_on_another_device_is_a_barrier(emulated):
+    first = explained(lambda: (known(3) + 1, rl.ones(3, device=emulated)))[0]
+    assert (first.cause, first.function) == (observers.DEVICE, "ones")
+
+
 def test_every_cause_is_tested():
     causes = {value for name, value in vars(observers).items() if name.isupper()} - {False}
-    assert causes == {each[0] for each in CAUSES}
+    assert causes == {observers.DEVICE, *(each[0] for each in CAUSES)}
 
 
 def plus(*shape, **options):

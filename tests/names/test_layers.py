@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -110,6 +111,16 @@ def test_every_layer_in_pytorchs_database(name):
 
 
 IMAGE, SEQUENCE, ROWS = "N=2 C=4 H=4 W=4", "B=2 T=3 E=4", "B=2 C=3"
+
+
+class Whole(NamedTuple):
+    """Stands for a tensor of integers. A real one here would keep names on for the whole suite."""
+
+    dims: str
+    count: int
+    least: int = 0
+
+
 NONE = {"reduction": "none"}
 # A function, its arguments, and its results' names. A string with "=" stands for a tensor.
 CALLS = [
@@ -129,9 +140,9 @@ CALLS = [
     (rl.native_group_norm, (IMAGE, "C=4", None, 2, 4, 16, 2, 0.1), "N C H W, N _, N _"),
     (F.prelu, (IMAGE, "C=4"), "N C H W"),
     (F.cosine_similarity, (ROWS, "C=3"), "B"),
-    (F.embedding_bag, (T("B=2 T=3", 5), "V=5 E=4"), "B E"),
-    (F.embedding_bag, (T("T=3", 5), "V=5 E=4", T("B=2", 2)), "B E"),
-    (F.one_hot, (T(ROWS, 5),), "B C _"),
+    (F.embedding_bag, (Whole("B=2 T=3", 5), "V=5 E=4"), "B E"),
+    (F.embedding_bag, (Whole("T=3", 5), "V=5 E=4", Whole("B=2", 2)), "B E"),
+    (F.one_hot, (Whole(ROWS, 5),), "B C _"),
     (F.grid_sample, (IMAGE, "N=2 Y=3 X=3 P=2"), "N C Y X"),
     (F.affine_grid, ("N=2 P=2 Q=3", (2, 1, 3, 3)), "N _ _ P"),
     (F.interpolate, (IMAGE, (3, 5)), "N C H W"),
@@ -140,21 +151,21 @@ CALLS = [
     (F.unfold, (IMAGE, 2), "N _ _"),
     (F.unfold, ("C=2 H=3 W=3", 2), "_ _"),
     (F.fold, ("N=2 K=4 L=4", (3, 3), 2), "N _ _ _"),
-    (F.max_unpool1d, ("C=2 W=2", T("C=2 W=2", 4), 2), "C W"),
+    (F.max_unpool1d, ("C=2 W=2", Whole("C=2 W=2", 4), 2), "C W"),
     (F.dropout2d, (IMAGE,), "N C H W"),
     (F.scaled_dot_product_attention, (SEQUENCE,) * 3 + ("T=3 S=3",), "B T E"),
     (F.binary_cross_entropy, ("B=2 _=3", "_=2 C=3", "C=3", None, None, "none"), "B C"),
     (F.cross_entropy, (ROWS, ROWS, "C=3", None, -100, None, "none"), "B"),
-    (F.nll_loss, ("_=2 C=3 T=2", T("B=2 T=2", 3), "C=3", None, -100, None, "none"), "B T"),
+    (F.nll_loss, ("_=2 C=3 T=2", Whole("B=2 T=2", 3), "C=3", None, -100, None, "none"), "B T"),
     (F.gaussian_nll_loss, (ROWS, ROWS, "B=2", False, 0.1, "none"), "B C"),
     (nn.TripletMarginLoss(**NONE), (ROWS,) * 3, "B"),
     (nn.TripletMarginWithDistanceLoss(**NONE), (ROWS,) * 3, "B"),
     (nn.CosineEmbeddingLoss(**NONE), (ROWS, ROWS, "B=2"), "B"),
-    (nn.MultiMarginLoss(**NONE), (ROWS, T("B=2", 3)), "B"),
-    (nn.MultiLabelMarginLoss(**NONE), (ROWS, T("B=2 L=3", 3)), "B"),
-    (nn.CTCLoss(**NONE), ("T=4 B=2 C=3", T("B=2 S=1", 2) + 1, T("B=2", 2) + 3, (1, 1)), "B"),
+    (nn.MultiMarginLoss(**NONE), (ROWS, Whole("B=2", 3)), "B"),
+    (nn.MultiLabelMarginLoss(**NONE), (ROWS, Whole("B=2 L=3", 3)), "B"),
+    (nn.CTCLoss(**NONE), ("T=4 B=2 C=3", Whole("B=2 S=1", 2, 1), Whole("B=2", 2, 3), (1, 1)), "B"),
     (rl.cosine_embedding_loss, (ROWS, ROWS, "B=2"), "B"),
-    (nn.AdaptiveLogSoftmaxWithLoss(4, 5, [1], 1), ("B=3 E=4", T("B=3", 5)), "B,"),
+    (nn.AdaptiveLogSoftmaxWithLoss(4, 5, [1], 1), ("B=3 E=4", Whole("B=3", 5)), "B,"),
     (nn.AdaptiveLogSoftmaxWithLoss(4, 5, [1], 1).log_prob, ("B=3 E=4",), "B _"),
     (nn.AdaptiveLogSoftmaxWithLoss(4, 5, [1], 1).predict, ("B=3 E=4",), "B"),
     (nn.GRUCell(4, 3), ("B=2 E=4", "B=2 H=3"), "B _"),
@@ -168,6 +179,7 @@ CALLS = [
 
 
 def arguments(given):
+    given = [T(x.dims, x.count) + x.least if isinstance(x, Whole) else x for x in given]
     return [T(each) if isinstance(each, str) and "=" in each else each for each in given]
 
 

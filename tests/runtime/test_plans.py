@@ -5,6 +5,7 @@ from counting import counted, fallbacks, runtime_counters
 
 import rushlight as rl
 from rushlight._core import memo
+from rushlight._runtime import plans
 
 WIDTH, HEADS, VOCABULARY = 96, 4, 200
 
@@ -86,6 +87,7 @@ def test_small_work_never_waits_for_the_compiler():
 @pytest.mark.usefixtures("compiled")
 def test_a_long_loop_with_no_reads_is_cut_alike_each_time():
     memo.forget_all()  # Calls left by other tests would make the first round unlike the rest.
+    plans.forget()
     x = rl.tensor(np.zeros(10))
     with counted() as counts:
         for _ in range(3000):  # Seven calls a round, which divides no budget.

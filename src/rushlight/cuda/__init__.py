@@ -12,7 +12,14 @@ from rushlight._ops import legacy
 from rushlight.cuda import _choosing, amp, memory, random, streams
 from rushlight.cuda.memory import *  # noqa: F403
 from rushlight.cuda.random import *  # noqa: F403
-from rushlight.cuda.streams import *  # noqa: F403
+from rushlight.cuda.streams import (
+    Event,
+    Stream,
+    current_stream,
+    default_stream,
+    stream,
+    synchronize,
+)
 
 _TYPES = {
     name: legacy.TensorType(name, (), {"dtype": cpu.dtype, "is_cuda": True, "__module__": __name__})
@@ -40,7 +47,12 @@ __all__ = [
     "utilization",
     *memory.__all__,
     *random.__all__,
-    *streams.__all__,
+    "Event",
+    "Stream",
+    "current_stream",
+    "default_stream",
+    "stream",
+    "synchronize",
     *_TYPES,
 ]
 

@@ -9,7 +9,7 @@ from rushlight._core import devices
 from rushlight._runtime import barrier
 from rushlight.cuda import _choosing
 
-__all__ = ["Event", "Stream", "current_stream", "default_stream", "stream", "synchronize"]
+__all__ = ["Event", "Stream"]
 
 
 def synchronize(device: Any = None) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes, errors, prims
+from rushlight._core.dynamic import hint
 from rushlight._core.graph import Call, Operand, Value
 from rushlight._core.layout import Layout
 
@@ -37,7 +38,7 @@ def view(value: Value, layout: Layout) -> np.ndarray:
 
 def blank(layout: Layout) -> Value:
     """Return a known value whose contents do not matter."""
-    return Value(layout, np.zeros(layout.shape, layout.dtype._numpy))
+    return Value(layout, np.zeros([*map(hint, layout.shape)], layout.dtype._numpy))
 
 
 def run(call: Call, inputs: Sequence[Any]) -> np.ndarray:

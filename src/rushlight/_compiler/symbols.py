@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 Int = Any  # An int or a Symbol.
+Guard = tuple[str, str, str | int, bool]  # Two operands round a comparison, and its outcome.
 Bind = Callable[[Sequence[int]], tuple[int, ...] | None]
 
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
@@ -32,7 +33,7 @@ class Trace:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.symbols: dict[tuple[str, Any, Any], Symbol] = {}
-        self.guards: set[str] = set()
+        self.guards: dict[Guard, None] = {}
 
     def argument(self, position: int, hint: int) -> Symbol:
         key = ("given[{}]", position, None)
@@ -44,10 +45,10 @@ class Trace:
         self.lines.append(f"{symbol} = {key[0].format(*key[1:])}")
         return symbol
 
-    def guard(self, condition: str) -> None:
-        if condition not in self.guards:
-            self.guards.add(condition)
-            self.lines.append(f"if not {condition}: return None")
+    def guard(self, guard: Guard) -> None:
+        if guard not in self.guards:
+            self.guards[guard] = None
+            self.lines.append("if ({} {} {}) != {}: return None".format(*guard))
 
     def compile(self, results: Sequence[Int]) -> Bind:
         """The source is made of our own names and of integers, never of a user's text."""
@@ -99,7 +100,8 @@ class Symbol:
         return other and _combine("{} % {}", other, self)
 
     def _decide(self, comparison: str, other: Int, outcome: bool) -> bool:
-        self.trace.guard(f"{'' if outcome else 'not '}{self} {comparison} {other}")
+        second = other.name if type(other) is Symbol else other
+        self.trace.guard((self.name, comparison, second, outcome))
         return outcome
 
     def __eq__(self, other: Int) -> bool:

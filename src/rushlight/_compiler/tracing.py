@@ -1,7 +1,7 @@
 """Turn a batch of recorded calls into a graph of primitives over traced integers.
 
-A call splits into a *form*, which keys plans, and *integers*, which do not. ``describe`` makes that
-split and ``_Reader`` undoes it, so the two must walk a call in the same order.
+A call splits into a *form*, which keys plans, and *integers*, which do not. ``_Reader`` puts the
+two together again, so it must walk a call in the order of ``integers_of``.
 """
 
 from __future__ import annotations
@@ -55,20 +55,29 @@ class Recording:
         return any(call.result.device._is_gpu for call in self.calls[:1])
 
 
-def describe(call: Call) -> tuple[tuple[Any, ...], tuple[int, ...]]:
-    """Return a call's form and integers."""
+def describe(call: Call) -> tuple[Any, ...]:
+    """Return a call's form."""
     form: list[Any] = [call.formula, call.casts, call.result.dtype, *call.options.items()]
-    integers = [size for size in call.result.shape if size > 1]
     form.append(tuple(size > 1 for size in call.result.shape))
     for operand, cast in zip((*call.operands, call.target), (*call.casts, None)):
         if isinstance(operand, Layout):
-            pairs = [(n, step if n > 1 else 0) for n, step in zip(operand.shape, operand.strides)]
-            form.append((operand.dtype, *[(n > 1, min(step, 2)) for n, step in pairs]))
-            integers += [each for pair in pairs for each in pair if each > 1]
-            integers.append(operand.offset)
+            form.append((operand.dtype, *[(n > 1, min(step, 2)) for n, step in _dims(operand)]))
         else:
             form.append(operand and cast and _scalar_dtype(operand, cast))
-    return tuple(form), tuple(integers)
+    return tuple(form)
+
+
+def integers_of(call: Call) -> tuple[int, ...]:
+    integers = [size for size in call.result.shape if size > 1]
+    for operand in (*call.operands, call.target):
+        if isinstance(operand, Layout):
+            integers += [each for pair in _dims(operand) for each in pair if each > 1]
+            integers.append(operand.offset)
+    return tuple(integers)
+
+
+def _dims(layout: Layout) -> list[tuple[int, int]]:
+    return [(n, step if n > 1 else 0) for n, step in zip(layout.shape, layout.strides)]
 
 
 def _scalar_dtype(number_type: type, cast: dtypes.dtype) -> dtypes.dtype:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import memo
+from rushlight._core.dynamic import Dynamic
 
 # Kinds, in the order in which they win a promotion.
 BOOL, INTEGER, FLOAT, COMPLEX = range(4)
@@ -116,7 +117,7 @@ def of_number(number_type: type) -> dtype:
     """Return the dtype that stands for ``bool``, ``int``, ``float`` or ``complex``."""
     if number_type is float:
         return _default
-    return {bool: bool_, int: int64, complex: _default.to_complex()}[number_type]
+    return {bool: bool_, int: int64, Dynamic: int64, complex: _default.to_complex()}[number_type]
 
 
 def parse(value: object, default: dtype) -> dtype:

@@ -10,6 +10,7 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.devices import META
+from rushlight._core.dynamic import hint
 from rushlight._core.layout import Layout
 
 # A call on tensors of at most this many elements is cheaper to run than to record.
@@ -78,8 +79,9 @@ class Call:
         read = [each for each in operands if isinstance(each, Layout)]
         touched = [*read, target or result]
         # Joining many small tensors is small work too: a plan would need a kernel for each.
-        limit = SMALL if len(read) < _MANY else sum(each.numel for each in read)
-        self.small = all(x.numel <= SMALL for x in read) and touched[-1].numel <= max(SMALL, limit)
+        *sizes, written = [hint(each.numel) for each in touched]
+        limit = SMALL if len(read) < _MANY else sum(sizes)
+        self.small = max(sizes, default=0) <= SMALL and written <= max(SMALL, limit)
         self.lowered = (
             formula.lowered
             and complex not in operands

@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 
 from rushlight._core import devices, dtypes, shapes
+from rushlight._core.dynamic import hint
 from rushlight._core.memo import Memo
 from rushlight._core.shapes import Shape, Size
 
@@ -39,7 +40,7 @@ class Layout:
     def __init__(
         self, device: devices.device, dtype: dtypes.dtype, shape: Shape, strides: Shape, offset: int
     ) -> None:
-        if min(shape, default=0) < 0:
+        if any(size < 0 for size in shape):
             raise RuntimeError(f"a tensor cannot have a negative size, got {list(shape)}")
         if len(shape) > _MAX_RANK:
             raise RuntimeError(f"a tensor can have at most {_MAX_RANK} dims, got {len(shape)}")
@@ -50,7 +51,8 @@ class Layout:
         self.numel = math.prod(shape)
         self.nbytes = self.numel * dtype.itemsize
         # Empty dims and dims of size 1 hide nothing: kernels and NumPy get every number.
-        if max(math.prod(filter(None, shape)), offset, *strides) * dtype.itemsize >= _MAX_BYTES:
+        extents = math.prod(filter(None, shape)), offset, *strides
+        if max(map(hint, extents)) * dtype.itemsize >= _MAX_BYTES:
             raise RuntimeError(f"{self} overflows a 64-bit count of bytes")
         # Elements from the first to the last that this layout reaches.
         self.span = self.numel and 1 + sum((n - 1) * step for n, step in zip(shape, strides))

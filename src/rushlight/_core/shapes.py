@@ -7,6 +7,8 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
 
+from rushlight._core.dynamic import Refusal, index
+
 Shape = tuple[int, ...]
 
 
@@ -17,7 +19,7 @@ class Size(tuple[int, ...]):
     __slots__ = ()
 
     def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
-        return tuple.__new__(cls, map(operator.index, sizes))
+        return tuple.__new__(cls, map(index, sizes))
 
     def numel(self) -> int:
         return math.prod(self)
@@ -37,10 +39,13 @@ class Size(tuple[int, ...]):
 def integers(values: Any) -> Shape:
     """Return the ints in ``(2, 3)``, ``((2, 3),)`` or ``2``: the ways to pass sizes and dims."""
     if not isinstance(values, (tuple, list)):
-        return (operator.index(values),)
+        return (index(values),)
     if len(values) == 1 and isinstance(values[0], (tuple, list)):
         values = values[0]
-    return tuple(map(operator.index, values))
+    try:
+        return tuple(map(operator.index, values))
+    except Refusal:  # The slower way is kept off the path that every view takes.
+        return tuple(map(index, values))
 
 
 def wrap_dim(dim: SupportsIndex, rank: int) -> int:

@@ -92,7 +92,7 @@ class Pending:
         calls, first = self._recording.calls, self._recording.input_count
         if not calls:
             return ""
-        integers = (*CONSTANTS, *self._sizes, *(n for x in calls for n in tracing.describe(x)[1]))
+        integers = (*CONSTANTS, *self._sizes, *(n for x in calls for n in tracing.integers_of(x)))
         leaders: dict[int, int] = {}
         places = [leaders.setdefault(each, at) for at, each in enumerate(integers)]
         kernels = describing.kernels_of(Recipe(self._recording, (), integers, places), integers)

@@ -227,7 +227,9 @@ def _has_heads_inside(query: Tensor, key: Tensor, value: Tensor) -> bool:
     shape, strides = query._layout.shape, query._layout.strides
     if len(shape) != 4 or 1 in shape[1:3] or shape[3] != value._layout.shape[-1]:
         return False
-    if any(x._layout.rank > 4 or (x._layout.rank == 4 and len(x) > shape[0]) for x in (key, value)):
+    if any(
+        x._layout.rank > 4 or (x._layout.rank == 4 and x.size(0) > shape[0]) for x in (key, value)
+    ):
         return False
     return strides[3] == 1 and 0 < strides[1] < strides[2]
 

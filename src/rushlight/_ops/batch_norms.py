@@ -93,7 +93,8 @@ def _own_statistics(
     mean, variance = moments(input, dims)
     count = math.prod(input._layout.shape[dim] for dim in dims)
     _track(running[0], mean, momentum, 1.0)
-    _track(running[1], variance, momentum, count / (count - 1) if count > 1 else math.nan)
+    if running[1] is not None:  # The ratio would need a dynamic size's value.
+        _track(running[1], variance, momentum, count / (count - 1) if count > 1 else math.nan)
     return mean, variance
 
 

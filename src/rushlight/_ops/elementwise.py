@@ -103,6 +103,7 @@ def pointwise(
                 return record(*args, *given)  # As optimizers call it, for each of their tensors.
             return record(*_bind(name, names, count, defaults, args, kwargs))
 
+        body.is_lowered = lowered  # type: ignore[attr-defined]
         if all(default is None for default in defaults.values()):
             # Without keywords there is nothing to bind, once the rule has seen the operands.
             positional = Recorder(Formula(name, function, lowered), positional_rule)
@@ -234,7 +235,7 @@ def check_fits(name: str, value: Number, dtype: dtypes.dtype) -> None:
         return
     low, high = _limits(dtype)
     real = value.real
-    special = dtype.is_floating_point and not math.isfinite(real)
+    special = dtype.is_floating_point and isinstance(real, float) and not math.isfinite(real)
     if value.imag or not (special or low <= real <= high):
         raise RuntimeError(f"{name}: {value} cannot be converted to {dtype} without overflow")
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from rushlight._backends.cuda import driver
-from rushlight._core import devices, dtypes, formats, prims, shapes
+from rushlight._core import devices, dtypes, dynamic, formats, prims, shapes
 from rushlight._core.graph import Operand
 from rushlight._core.layout import strided
 from rushlight._core.prims import Array
@@ -180,7 +179,8 @@ def _numbers(name: str, *values: Any) -> list[Any]:
 
 
 def _check_steps(name: str, start: float, end: float, step: float) -> None:
-    if not (math.isfinite(start) and math.isfinite(end) and step and (end - start) * step >= 0):
+    is_finite = all(isinstance(each, int) or math.isfinite(each) for each in (start, end))
+    if not (is_finite and step and (end - start) * step >= 0):
         raise RuntimeError(f"{name}: step {step} does not lead from {start} to {end}")
 
 
@@ -205,9 +205,10 @@ def arange(start: Any = None, end: Any = None, step: Any = 1, **options: Any) ->
 def _arange_length(start: Any, end: Any, step: Any, in_integers: bool) -> int:
     if not in_integers:
         return math.ceil(min((end - start) / step, 2.0**63))  # A layout refuses what is too long.
-    if not int(step):
+    start, end, step = (x if isinstance(x, int) else int(x) for x in (start, end, step))
+    if not step:
         raise ValueError(f"arange: step {step} is zero as an integer")
-    return -((int(start) - int(end)) // int(step))
+    return -((start - end) // step)
 
 
 @op(forms=FUNCTION, names=rules.new)
@@ -239,7 +240,7 @@ def _linspace(start: Array, end: Array, last: Array, *, shape: Shape) -> Array:
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     """Return ``steps`` evenly spaced numbers from ``start`` to ``end``."""
     start, end = _numbers("linspace", start, end)
-    shape = (operator.index(steps),)
+    shape = (dynamic.index(steps),)
     is_complex = isinstance(start + end, complex)
 
     def make(dtype: dtypes.dtype, device: devices.device) -> Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import devices, dtypes
+from rushlight._runtime.pending import local
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
 
@@ -163,6 +164,8 @@ def chosen(generator: Generator | None, device: devices.device) -> Generator:
     """Return the generator that a ``generator=`` argument names."""
     global draws
     draws += 1
+    if local.queue.exporter is not None:
+        local.queue.exporter.family.refuse("draws random numbers, as dropout does in training")
     if generator is not None and not isinstance(generator, Generator):
         raise TypeError(f"generator must be a Generator, not {type(generator).__name__}")
     if generator is None:

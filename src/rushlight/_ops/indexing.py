@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rushlight._core import dtypes, shapes
+from rushlight._core import dtypes, dynamic, shapes
 from rushlight._core.prims import Axes
 from rushlight._core.shapes import Shape
 from rushlight._names import index_rules, rules
@@ -33,7 +32,10 @@ def _parse(key: Any) -> tuple[list[Any], bool]:
     for item in key:
         if type(item) is slice:
             item = tuple(
-                [x if x is None else operator.index(x) for x in (item.start, item.stop, item.step)]
+                [
+                    x if x is None or type(x) is int else dynamic.index(x)
+                    for x in (item.start, item.stop, item.step)
+                ]
             )
         elif type(item) is not int and item is not None and item is not ...:
             item = _index_item(item)
@@ -57,7 +59,7 @@ def _index_item(item: Any) -> Tensor | int:
     if not isinstance(item, Tensor):
         if not hasattr(item, "__index__"):
             raise IndexError(f"a {type(item).__name__} is not a valid index")
-        return operator.index(item)
+        return dynamic.index(item)
     if item.dtype in _MASKS:
         return item
     if item.dtype._kind == dtypes.INTEGER and not item.ndim:

@@ -133,7 +133,7 @@ def multi_head_attention_forward(
     inward = separate if use_separate_proj_weight else (in_proj_weight,)
     projected = _projected((query, key, value), inward, in_proj_bias)
     q, k, v = (_split_heads(each, num_heads, _batch_first) for each in projected)
-    if k.shape != v.shape or len(q) != len(k):
+    if k.shape != v.shape or q.size(0) != k.size(0):
         raise AssertionError(
             f"query {list(query.shape)}, key {list(key.shape)} and value {list(value.shape)} "
             "must have one batch size, and key and value one length"

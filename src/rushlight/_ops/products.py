@@ -174,7 +174,7 @@ def mm(input: Tensor, mat2: Tensor) -> Tensor:
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """Multiply two equally long batches of matrices."""
     _check_ranks("bmm", input, mat2, (3, 3))
-    if len(input) != len(mat2):
+    if input.size(0) != mat2.size(0):
         raise RuntimeError(f"bmm: the batches have lengths {len(input)} and {len(mat2)}")
     return matmul(input, mat2)
 

@@ -326,7 +326,7 @@ def _cell(kind: Kind, input: Tensor, hx: Any, *params: Tensor | None) -> tuple[T
     name = f"{kind.name}_cell"
     if input.ndim != 2:
         raise RuntimeError(f"{name}: the input must have 2 dims, not {input.ndim}")
-    run = _Pass(kind, (len(input),), reverse=False)
+    run = _Pass(kind, (input.size(0),), reverse=False)
     return _direction(name, run, input, _state_of(name, kind, hx, 2), [*params, None])[1:]
 
 

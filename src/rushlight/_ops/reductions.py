@@ -249,7 +249,8 @@ def var(
         raise TypeError("var: give either unbiased or correction, not both")
     if correction is None:
         correction = 1 if unbiased is None or unbiased else 0
-    return _variance(input, dim, keepdim, max(0, _count(input.shape, dim) - float(correction)))
+    correction = correction if isinstance(correction, int) else float(correction)
+    return _variance(input, dim, keepdim, max(0, _count(input.shape, dim) - correction))
 
 
 @elementwise.pointwise(

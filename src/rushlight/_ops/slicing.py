@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, dynamic
 from rushlight._core.layout import Layout
 from rushlight._core.memo import memoized
 from rushlight._core.shapes import Shape, integers, wrap_dim, wrap_dims
@@ -62,11 +61,13 @@ def _index_layout(layout: Layout, key: BasicIndex) -> Layout:
         elif isinstance(item, tuple):
             if item[2] is not None and item[2] <= 0:
                 raise ValueError("a slice's step must be greater than zero; use flip() to reverse")
-            taken = range(shape[dim])[slice(*item)]
-            shift += taken.start * strides[dim]
+            start, count, step = _taken(shape[dim], *item)
+            shift += start * strides[dim]
             # A step that is never taken may be too large for a stride.
-            step = taken.step if len(taken) > 1 or taken.step < 2**31 else 1
-            shape[dim], strides[dim] = len(taken), strides[dim] * step
+            shape[dim], strides[dim] = (
+                count,
+                strides[dim] * (step if step < 2**31 or count > 1 else 1),
+            )
             dim += 1
         else:
             size = shape.pop(dim)
@@ -74,6 +75,16 @@ def _index_layout(layout: Layout, key: BasicIndex) -> Layout:
                 raise IndexError(f"index {item} is out of bounds for a dim of size {size}")
             shift += item % size * strides.pop(dim)
     return layout.restride(shape, strides, shift)
+
+
+def _taken(size: int, start: int | None, stop: int | None, step: int | None) -> Shape:
+    """Return a slice's start, count and step. ``range`` would need a dynamic size's value."""
+
+    def within(bound: int) -> int:
+        return max(bound + size, 0) if bound < 0 else min(bound, size)
+
+    start, stop, step = within(start or 0), size if stop is None else within(stop), step or 1
+    return start, max(stop - start + step - 1, 0) // step, step
 
 
 _WHOLE = (None, None, None)
@@ -89,7 +100,7 @@ def _existing_dim(name: str, input: Tensor, dim: int, error: type[Exception] = R
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """Return one slice along ``dim``, without that dim."""
     dim = _existing_dim("select", input, dim, IndexError)
-    return _index(input, (_WHOLE,) * dim + (operator.index(index),))
+    return _index(input, (_WHOLE,) * dim + (dynamic.index(index),))
 
 
 @op(names=rules.keep)
@@ -98,7 +109,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     dim = _existing_dim("narrow", input, dim)
     if isinstance(start, Tensor) and (start.ndim or start.dtype._kind != dtypes.INTEGER):
         raise RuntimeError("narrow: a tensor given as start must be a 0-d integer one")
-    size, start, length = input.shape[dim], operator.index(start), operator.index(length)
+    size, start, length = input.shape[dim], dynamic.index(start), dynamic.index(length)
     if not -size <= start <= size:
         raise IndexError(f"narrow: start {start} is out of range for a dim of size {size}")
     start += size * (start < 0)
@@ -141,7 +152,7 @@ def split(
     dim = _existing_dim("split", input, dim)
     if isinstance(split_size_or_sections, (tuple, list)):
         return _split(input, integers(split_size_or_sections), dim)
-    size, length = input._layout.shape[dim], operator.index(split_size_or_sections)
+    size, length = input._layout.shape[dim], dynamic.index(split_size_or_sections)
     if length < 0 or (size and not length):
         raise RuntimeError(f"split: a dim of size {size} cannot be cut into parts of {length}")
     whole, rest = divmod(size, length or 1)
@@ -187,7 +198,7 @@ def diagonal(
     input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1, *, outdim: str | None = None
 ) -> Tensor:
     """Return a diagonal of two dims as a new last dim; positive offsets lie above the main one."""
-    layout, offset = input._layout, operator.index(offset)
+    layout, offset = input._layout, dynamic.index(offset)
     rows, columns = wrap_dims((dim1, dim2), layout.rank)
     down, right = max(-offset, 0), max(offset, 0)
     length = max(0, min(layout.shape[rows] - down, layout.shape[columns] - right))

@@ -42,7 +42,9 @@ def realize(value: Value, cause: str = observers.READ) -> None:
 
 def compute(value: Value, cause: str) -> None:
     """Like ``realize``, but a GPU's value may stay there."""
-    if value.is_pending:
+    if value.is_pending and pending.local.queue.exporter is not None:
+        pending.local.queue.exporter.compute(value, cause)
+    elif value.is_pending:
         flush(cause)
         if value.is_pending:  # Another thread recorded it.
             flush(cause, everything=True)

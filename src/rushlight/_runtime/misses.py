@@ -70,7 +70,7 @@ def _difference(old: Recipe, new: Recipe) -> Miss:
     if len(before.calls) != len(now.calls):
         return Miss(f"the barrier moved: {counts}", min(len(pairs), len(now.calls) - 1))
     for at, (was, call) in pairs:
-        if tracing.describe(was)[0] != tracing.describe(call)[0]:
+        if tracing.describe(was) != tracing.describe(call):
             return Miss(_what_changed(was, call), at)
     if before.wiring != now.wiring:
         return Miss("the same ops read other results, or other inputs are one tensor")
@@ -83,7 +83,7 @@ def _difference(old: Recipe, new: Recipe) -> Miss:
     if old.threads != new.threads:
         return Miss(f"the number of threads changed from {old.threads} to {new.threads}")
     for at, (was, call) in pairs:
-        if tracing.describe(was)[1] != tracing.describe(call)[1]:
+        if tracing.integers_of(was) != tracing.integers_of(call):
             return Miss(f"{_broken_assumption(old, new)}: {_change(was, call)}", at)
     if old.integers != new.integers:
         return Miss(f"{_broken_assumption(old, new)}: an input's storage has another size")

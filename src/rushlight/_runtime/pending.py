@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from typing import Any
 
 from rushlight._core.devices import CPU
 from rushlight._core.graph import Value
@@ -33,6 +34,7 @@ class Queue:
         "has_watches",
         "error",
         "origin",
+        "exporter",
         "_owner",
     )
 
@@ -45,6 +47,8 @@ class Queue:
         self.has_watches = False  # Whether one can set off a trap's alarm.
         self.error: Exception | None = None  # A failure that this thread has yet to be told of.
         self.origin = 0  # The innermost event that a profiler has open on this thread.
+        # While a model is exported, this takes the calls. ``device`` is then one that none has.
+        self.exporter: Any = None
         self._owner = weakref.ref(owner)
 
     @property

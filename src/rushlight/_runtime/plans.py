@@ -47,26 +47,14 @@ class Plan:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         trace, _, scalar_types, schedule = recipe.compile()
-        first_output = recipe.recording.input_count
-        arena = first_output + len(recipe.recording.kept)
-
-        def locate(node: Node) -> tuple[int, Int]:
-            buffer = schedule.buffers[node]
-            if buffer.input is not None:
-                return buffer.input, 0
-            return (
-                (arena, buffer.offset)
-                if buffer.output is None
-                else (first_output + buffer.output, 0)
-            )
-
-        self.program = program = _lower(recipe, schedule, Table(locate, arena, arena + 2))
+        table = table_for(recipe.recording, schedule)
+        self.program = program = _lower(recipe, schedule, table)
         self.kernel_count = sum(isinstance(step, Kernel) for step in schedule.steps)
         self.step_count = len(schedule.steps)
         self.copies = schedule.copies
         self.reused_inputs = [buffer.input for buffer in schedule.outputs]
         codes = "".join("d" if each is dtypes.float64 else "q" for each in scalar_types)
-        self.pack_table = struct.Struct(f"{arena + 2}q{codes}").pack
+        self.pack_table = struct.Struct(f"{table.first_scalar}q{codes}").pack
         self._leaders = operator.itemgetter(*recipe.leaders)
         self._prepare_binding(trace, program.words, [program.arena_bytes, program.most_pieces])
         program.words = []  # They would keep the whole trace alive.
@@ -88,6 +76,20 @@ class Plan:
         words[self._places] = np.array(found, np.int64)[self._picks]
         arena = packed(devices.CPU, dtypes.uint8, (found[-2],))
         return Binding(self, words.tobytes(), arena, found[-1] > 1, integers)
+
+
+def table_for(recording: tracing.Recording, schedule: Schedule) -> Table:
+    arena = recording.input_count + len(recording.kept)
+
+    def locate(node: Node) -> tuple[int, Int]:
+        buffer = schedule.buffers[node]
+        if buffer.input is not None:
+            return buffer.input, 0
+        if buffer.output is not None:
+            return recording.input_count + buffer.output, 0
+        return arena, buffer.offset
+
+    return Table(locate, arena, arena + 2)
 
 
 def _lower(recipe: Recipe, schedule: Schedule, table: Table) -> Any:
@@ -163,7 +165,7 @@ def forget() -> None:
 
 def _describe(call: Call) -> object:
     """Forms are interned as bare objects, which hash far faster than what they stand for."""
-    form, call.integers = tracing.describe(call)
+    form, call.integers = tracing.describe(call), tracing.integers_of(call)
     call.form = _forms.find(form) or _forms.keep(form, object(), _MAX_FORMS)
     return call.form
 

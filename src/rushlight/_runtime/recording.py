@@ -63,6 +63,8 @@ def enqueue(call: Call, inputs: list[Any], site: str = "") -> Value:
     """A call that can fail is given a ``site``, which says where the user made it."""
     queue = local.queue
     if call.result.device is not queue.device:
+        if queue.exporter is not None:
+            return queue.exporter.record(call, inputs, site)
         if queue.values:
             barrier.flush(observers.DEVICE)
         queue.device = call.result.device

@@ -10,6 +10,7 @@ import numpy as np
 
 from rushlight._backends import reference
 from rushlight._core import devices, dtypes, errors
+from rushlight._core.dynamic import Dynamic
 from rushlight._core.graph import Call, Formula, Operand, Value
 from rushlight._core.layout import Layout, packed
 from rushlight._core.memo import Memo
@@ -20,7 +21,8 @@ from rushlight._tensor.tensor import Number, Tensor, on_value
 
 _SNAPSHOT_BYTES = 2**20  # Shared memory up to this size is copied rather than read at once.
 _PROBE_BYTES = 2**30
-_PLAIN = (float, bool, complex, type(None))
+_PLAIN = (float, bool, complex, type(None), Dynamic)
+_READ_AS: dict[Any, Any] = {type(None): None, Dynamic: int}
 
 
 @dataclass
@@ -111,7 +113,8 @@ class Recorder:
         call, inputs = self.resolve((tensor, *numbers), options)
         if call.hollow:
             return tensor
-        if inputs[0].data is None and not recording.runs_now(call, inputs):
+        is_open = inputs[0].data is None or local.queue.exporter is not None
+        if is_open and not recording.runs_now(call, inputs):
             return on_value(recording.enqueue(call, inputs, errors.user_line()), call.layout)
         reference.run(call, inputs)
         return tensor
@@ -138,7 +141,7 @@ class Recorder:
         return self.calls.get(tuple(full_key)) or self._infer(full_key, len(key)), inputs
 
     def _infer(self, key: list[Any], count: int) -> Call:
-        operands = [None if each is type(None) else each for each in key[:count]]
+        operands = [_READ_AS.get(each, each) for each in key[:count]]
         options = dict(key[count:])
         found = self.rule(*operands, **options)
         result = packed(found.device or self._device(operands), found.dtype, found.shape)
@@ -207,7 +210,11 @@ def snapshot(tensor: Tensor, limit: int = _SNAPSHOT_BYTES) -> Tensor:
 
 def _check_fits_in_memory(op: str, layout: Layout) -> None:
     """Fail at the call, as an eager allocation would. Untouched pages cost nothing."""
-    if layout.nbytes >= _PROBE_BYTES and layout.device is devices.CPU:
+    if (
+        type(layout.nbytes) is int
+        and layout.nbytes >= _PROBE_BYTES
+        and layout.device is devices.CPU
+    ):
         try:
             np.empty(layout.nbytes, np.uint8)
         except MemoryError:

@@ -56,6 +56,20 @@ def host() -> Target:
     )
 
 
+def named_target(cpu: str) -> Target:
+    """Return the host, or a level of x86-64 that many processors share."""
+    levels = {"x86-64": 16, "x86-64-v2": 16, "x86-64-v3": 32, "x86-64-v4": 64}
+    known = ["native", *(levels if host().is_x86 else ())]
+    if cpu not in known:
+        raise ValueError(f"the cpu must be one of {', '.join(known)}, not {cpu!r}")
+    if cpu == "native":
+        return host()
+    width = levels[cpu]
+    return Target(
+        host().triple, cpu, "", width, 32 if width == 64 else 16, converts_half=width > 16
+    )
+
+
 @functools.cache
 def cache_bytes() -> int:
     """Return the size of one core's second-level cache, or a common size if the system hides it."""

@@ -23,6 +23,7 @@ from rushlight._backends.cpu.scheduler import Launch, native
 from rushlight._backends.loop_specs import IGNORED, LoopSpec, Table
 from rushlight._compiler.kernels import Kernel
 from rushlight._compiler.memory import Schedule
+from rushlight._compiler.nodes import Node
 from rushlight._compiler.symbols import Int, ceil_div, larger, product, round_up, smaller
 from rushlight._core.counters import counts
 
@@ -41,13 +42,14 @@ _TRANSPOSED_STRIP = 64  # Columns whose cache lines are kept for the rows that f
 
 @dataclass
 class Program:
+    target: Target
     words: list[Int] = field(default_factory=list)
     most_pieces: Int = 1
     arena_bytes: Int = 0
     libraries: list[Library] = field(default_factory=list)  # The code lives as long as these do.
 
     def add_step(
-        self, driver: int, pieces: Int, words: list[Int], is_preparation: bool = False
+        self, driver: Any, pieces: Int, words: list[Int], is_preparation: bool = False
     ) -> None:
         self.words += [driver, pieces, len(words), int(is_preparation), *words]
         self.most_pieces = larger(self.most_pieces, pieces)
@@ -55,23 +57,37 @@ class Program:
     def launch(self, launch: Launch, is_preparation: bool = False) -> None:
         self.add_step(self.address_of(launch.spec), launch.pieces, launch.words, is_preparation)
 
-    def address_of(self, spec: Any) -> int:
-        self.libraries.append(_library(spec, host()))
+    def add_check(self, flag: Node, table: Table) -> None:
+        self.add_step(native().check_driver, 1, list(table.locate(flag)))
+
+    def address_of(self, spec: Any) -> Any:
+        self.libraries.append(_library(spec, self.target))
         return self.libraries[-1].addresses[0]
+
+    def loop_driver(self) -> Any:
+        return native().loop_driver
+
+
+def source(spec: Any, target: Target) -> str:
+    """Return the IR of a module that defines ``kernel``."""
+    return _GENERATORS[type(spec)](spec, target)
 
 
 @functools.lru_cache(maxsize=2048, typed=True)
 def _library(spec: Any, target: Target) -> Library:
     counts["KernelCompile"] += 1
-    return Library(_GENERATORS[type(spec)](spec, target), ["kernel"])
+    return Library(source(spec, target), ["kernel"])
 
 
-def lower(schedule: Schedule, table: Table, threads: int) -> Program:
-    program, target, locate = Program(), host(), table.locate
+def lower(
+    schedule: Schedule, table: Table, threads: Int, program: Program | None = None
+) -> Program:
+    program = program or Program(host())
+    target, locate = program.target, table.locate
     copies = PackedCopies(schedule, table, target)
     for step in schedule.steps:
         if not isinstance(step, Kernel):
-            program.add_step(native().check_driver, 1, list(locate(step)))
+            program.add_check(step, table)
         elif step.attention is not None:
             program.launch(attention.plan(step.attention, locate))
         else:
@@ -79,7 +95,7 @@ def lower(schedule: Schedule, table: Table, threads: int) -> Program:
             code = program.address_of(spec)
             if step.matmul is None:
                 pieces, cuts = _cut(spec, step.shape, threads)
-                program.add_step(native().loop_driver, pieces, [code, *cuts, *words])
+                program.add_step(program.loop_driver(), pieces, [code, *cuts, *words])
                 continue
             driver = matmul_blocking.choose(step.matmul, target)
             packing, place = copies.find(step.matmul, driver)

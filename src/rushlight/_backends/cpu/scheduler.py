@@ -11,7 +11,7 @@ whether it left something there for its next piece.
 
 Each thread has a range of a step's pieces. It claims from its own range first and then from the
 others', so the caller never waits for a worker that is asleep. Idle workers spin briefly, and then
-block on a lock of CPython's C API, which needs no GIL: they never compete with the program for it.
+block on a lock. In Python that is one of the C API's, so they never compete for the GIL.
 """
 
 from __future__ import annotations
@@ -187,11 +187,11 @@ def _stop() -> Function:
     return f
 
 
-def _loop_driver() -> Function:
+def loop_driver(name: str) -> Function:
     """Words: kernel, rows, columns, a piece's rows and columns, pieces to a row, the columns to
     take down all of a piece's rows at a time, and the kernel's words.
     """
-    f = Function("loop", I32, DRIVER_PARAMETERS)
+    f = Function(name, I32, DRIVER_PARAMETERS)
     words, table, piece, scratch = f.parameters
     rows, columns, height, width, across, strip = (f.word(words, at) for at in range(1, 7))
     row, first = piece // across * height, piece % across * width
@@ -211,16 +211,13 @@ def _check_driver() -> Function:
     return f
 
 
+def pool_functions() -> list[Function]:
+    return [_run_program(), _serve(), _stop()]
+
+
 class _Native:
     def __init__(self) -> None:
-        functions = (
-            _run_program(),
-            _serve(),
-            _stop(),
-            _read_counter(),
-            _loop_driver(),
-            _check_driver(),
-        )
+        functions = (*pool_functions(), _read_counter(), loop_driver("loop"), _check_driver())
         self.library = Library(ir.module(*functions), [each.name for each in functions])
         run, serve, stop, counter, self.loop_driver, self.check_driver = self.library.addresses
         pointer = ctypes.c_void_p

@@ -8,6 +8,7 @@ import numbers
 import warnings
 from typing import Any
 
+from rushlight._core import dynamic
 from rushlight._ops import casting, recurrent
 from rushlight._ops.factories import empty
 from rushlight._tensor.tensor import Tensor
@@ -149,7 +150,7 @@ class RNNBase(Module):
     def get_expected_hidden_size(self, input: Tensor, batch_sizes: Tensor | None) -> Any:
         """Return the sizes of the hidden state for a batched or packed input."""
         batch = input.size(0 if self.batch_first else 1) if batch_sizes is None else batch_sizes[0]
-        return len(self._all_weights), int(batch), self.proj_size or self.hidden_size
+        return len(self._all_weights), dynamic.index(batch), self.proj_size or self.hidden_size
 
     def check_hidden_size(self, hx: Tensor, expected_hidden_size: tuple[int, ...]) -> None:
         if hx.shape != expected_hidden_size:

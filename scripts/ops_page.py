@@ -1,4 +1,4 @@
-"""Write docs/ops.md. The families and the fallbacks come from tests/samples."""
+"""Write docs/ops.md and docs/cpp-ops.md. The families and the fallbacks come from tests/samples."""
 
 import functools
 import importlib
@@ -12,6 +12,7 @@ from samples.fallbacks import ALWAYS, SOMETIMES
 
 import rushlight as rl
 from rushlight._ops import table
+from rushlight.export._headers import ops_in_cpp
 
 INTRODUCTION = """\
 # Ops
@@ -31,6 +32,27 @@ The {count} ops of the op table, by family. `scripts/ops-page` writes this page,
 Any op that computes with complex numbers falls back too. `rand`, `randn` and the like draw their
 numbers on the host; that needs no barrier, so it is not counted as a fallback.
 """
+CPP_INTRODUCTION = """\
+# Ops in C++
+
+Of the {count} ops of the op table, {both} are in both Python and [C++](cpp.md), and the rest in
+Python alone. `from_blob`, `slice` and `load_safetensors` are in C++ alone, where Python has
+`frombuffer`, indexing and the `safetensors` package. `scripts/ops-page` writes this page, and a
+test compares each op that is in both.
+
+An exported model is not limited to these. It can use any op that is [compiled](ops.md), but for
+random draws.
+"""
+_BOTH = "Both"
+_WHY_NOT = {
+    "Random": "C++ has no generator of random numbers",
+    "Lists of tensors": "they serve optimizers, and C++ does not train",
+    "Queries and settings": "those that C++ needs are methods of its `Tensor`",
+    **dict.fromkeys(
+        ("Convolution and pooling", "Resampling", "Normalization"),
+        "their kernels depend on their options, so export a model that calls them",
+    ),
+}
 
 
 @functools.cache
@@ -86,5 +108,29 @@ def page() -> str:
     return INTRODUCTION.format(count=len(table.OPS)) + "".join(sections)
 
 
+def _in_cpp(name: str, present: list[str]) -> str:
+    if name in present:
+        return _BOTH
+    if name in ALWAYS:
+        return "Python: there is no compiled kernel"
+    return f"Python: {_WHY_NOT.get(FAMILY_OF[name], 'no C++ function has been written')}"
+
+
+def cpp_page() -> str:
+    present, groups = ops_in_cpp(), defaultdict(list)
+    for name in sorted(table.OPS):
+        groups[FAMILY_OF[name], _in_cpp(name, present)].append(f"`{name}`")
+    lines = [CPP_INTRODUCTION.format(count=len(table.OPS), both=len(present))]
+    for family in FAMILIES:
+        rows = [
+            f"| {', '.join(x)} | {key[1]} |"
+            for key, x in sorted(groups.items())
+            if key[0] == family
+        ]
+        lines += [f"## {family}", "", "| Ops | Where, and why |", "| --- | --- |", *rows, ""]
+    return "\n".join(lines)
+
+
 if __name__ == "__main__":
     (Path(__file__).parents[1] / "docs/ops.md").write_text(page())
+    (Path(__file__).parents[1] / "docs/cpp-ops.md").write_text(cpp_page())

@@ -16,7 +16,7 @@ import rushlight as rl
 from rushlight._ops import table
 
 OURS = ("rushlight.compat", "rushlight.debug", "rushlight.lazy")
-ADDED = {"rushlight": ["by_name"]}
+ADDED = {"rushlight": ["by_name"], "rushlight.export": ["to_cpp"]}
 FROZEN = {"rushlight._rebuild_tensor_v1", "rushlight._rebuild_named_tensor_v1"}
 FROZEN |= {"rushlight._rebuild_on_device_v1"}
 MODULES = ["rushlight"] + [

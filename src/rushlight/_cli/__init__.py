@@ -16,12 +16,14 @@ _USAGE = """\
 usage: rushlight run [OPTIONS] PROGRAM [ARGS...]    run a Python file with `torch` meaning rushlight
        rushlight run [OPTIONS] -m MODULE [ARGS...]  run a module in the same way
        rushlight profile [-o FILE] [OPTIONS] ...    run either, and show where the time went
+       rushlight cpp [--cpu CPU] FOLDER             write the C++ library into a folder
        rushlight info                               print versions, threads and cache folder
        rushlight --version
 
 options: --trap-nonfinite  raise FloatingPointError at the first op that makes a NaN or infinity
          --explain         at the end, say why each barrier, compile and kernel boundary happened
-         -o FILE           where profile writes its report (rushlight-profile.html)"""
+         -o FILE           where profile writes its report (rushlight-profile.html)
+         --cpu CPU         native (the default), x86-64, x86-64-v2, x86-64-v3 or x86-64-v4"""
 _DEFAULT_REPORT = "rushlight-profile.html"
 
 
@@ -42,12 +44,18 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _obey(words: list[str]) -> None:
     # Not argparse: whatever follows the program's name is the program's, even "--" or "-h".
     match words:
-        case ["-h" | "--help"] | ["run" | "profile" | "info", "-h" | "--help"]:
+        case ["-h" | "--help"] | ["run" | "profile" | "info" | "cpp", "-h" | "--help"]:
             print(_USAGE)
         case ["--version"]:
             print(f"rushlight {VERSION}")
         case ["info"]:
             _print_info()
+        case ["cpp", folder] if not folder.startswith("-"):
+            _write_cpp(folder, "native")
+        case ["cpp", "--cpu", cpu, folder] | ["cpp", folder, "--cpu", cpu]:
+            _write_cpp(folder, cpu)
+        case ["cpp", *_]:
+            raise _misuse("cpp needs one folder")
         case ["run" | "profile" as command, *arguments]:
             _run(command, arguments)
         case []:
@@ -75,6 +83,18 @@ def _print_info() -> None:
     width = max(map(len, facts))
     for name, value in facts.items():
         print(f"{name:{width}}  {value}")
+
+
+def _write_cpp(folder: str, cpu: str) -> None:
+    from pathlib import Path
+
+    from rushlight._backends.cpu.host import named_target
+    from rushlight.export import _folders
+
+    try:
+        _folders.write(Path(folder), _folders.library(named_target(cpu)))
+    except (ValueError, OSError) as error:
+        raise Refusal(str(error)) from None
 
 
 def _run(command: str, arguments: list[str]) -> None:

@@ -29,7 +29,8 @@ TAKEN = frozenset(
     int long main mutable namespace new noexcept not not_eq nullptr operator or or_eq private
     protected public register reinterpret_cast requires return rushlight short signed sizeof
     static static_assert static_cast std struct switch template this thread_local throw true try
-    typedef typeid typename union unsigned using virtual void volatile wchar_t while xor xor_eq""".split()  # noqa: SIM905
+    typedef typeid typename union unsigned using virtual void volatile
+    wchar_t while xor xor_eq""".split()  # noqa: SIM905
 )
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "remainder": "%"},

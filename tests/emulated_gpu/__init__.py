@@ -1,16 +1,17 @@
 """A stand-in for a GPU, so that the CUDA back end runs where there is none.
 
 Each kernel is compiled by the real NVRTC, whose cubin is thrown away, and by g++, whose code runs.
-CuPy, cuBLASLt and cuDNN are imitated. This checks the back end's logic, not NVIDIA's side.
+CuPy, cuBLASLt, cuDNN and NCCL are imitated. This checks our logic, not NVIDIA's side.
 """
 
 import contextlib
 from unittest import mock
 
 import rushlight as rl
-from emulated_gpu import cublas_lt, cudnn_frontend, cupy_cuda, kernels
+from emulated_gpu import cublas_lt, cudnn_frontend, cupy_cuda, kernels, nccl
 from rushlight._backends.cuda import cublas, cudnn, driver, nvrtc
 from rushlight._core import devices
+from rushlight.distributed import _nccl
 
 _opened = {}
 _real_cubin = nvrtc.cubin
@@ -30,6 +31,7 @@ def installed():
         mock.patch.object(devices, "has_named_gpu", False),
         mock.patch.object(cublas, "_library", lambda: cublas_lt),
         mock.patch.object(cudnn, "frontend", lambda: cudnn_frontend),
+        mock.patch.object(_nccl, "library", lambda: nccl),
         mock.patch.object(nvrtc, "cubin", _cubin),
     ):
         try:

@@ -16,7 +16,7 @@ def get_num_threads() -> int:
     """Return the number of threads that CPU kernels use."""
     if not _count:
         first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        set_num_threads(int(first) if first.isdecimal() and int(first) else _usable_cores())
+        set_num_threads(int(first) if first.isdecimal() and int(first) else usable_cores())
     return _count
 
 
@@ -28,7 +28,7 @@ def set_num_threads(count: int) -> None:
     _count = min(operator.index(count), MAX_THREADS)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     """Count the cores that this process may use, by its affinity and its cgroup's quota."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from rushlight import compat
-from rushlight._cli import launching, watching
+from rushlight._cli import launching, ranks, watching
 from rushlight._cli.launching import Refusal
 from rushlight._version import VERSION
 
@@ -22,6 +22,7 @@ usage: rushlight run [OPTIONS] PROGRAM [ARGS...]    run a Python file with `torc
 
 options: --trap-nonfinite  raise FloatingPointError at the first op that makes a NaN or infinity
          --explain         at the end, say why each barrier, compile and kernel boundary happened
+         --nproc N         for run: start N ranks for torch.distributed, and share the cores
          -o FILE           where profile writes its report (rushlight-profile.html)
          --cpu CPU         native (the default), x86-64, x86-64-v2, x86-64-v3 or x86-64-v4"""
 _DEFAULT_REPORT = "rushlight-profile.html"
@@ -57,7 +58,7 @@ def _obey(words: list[str]) -> None:
         case ["cpp", *_]:
             raise _misuse("cpp needs one folder")
         case ["run" | "profile" as command, *arguments]:
-            _run(command, arguments)
+            _run(command, arguments or ranks.passed_arguments())
         case []:
             raise _misuse("a command is needed")
         case unknown:
@@ -98,11 +99,15 @@ def _write_cpp(folder: str, cpu: str) -> None:
 
 
 def _run(command: str, arguments: list[str]) -> None:
-    flags, output = set(), _DEFAULT_REPORT
+    flags, output, count = set(), _DEFAULT_REPORT, None
     while True:
         match arguments:
             case ["--trap-nonfinite" | "--explain" as flag, *arguments]:
                 flags.add(flag)
+            case ["--nproc", number, *rest] if command == "run":
+                count, arguments = number, rest
+            case [option, *rest] if command == "run" and option.startswith("--nproc="):
+                count, arguments = option.partition("=")[2], rest
             case ["-o"] if command == "profile":
                 raise _misuse("-o needs the name of a file")
             case ["-o", name, *rest] if command == "profile":
@@ -110,8 +115,11 @@ def _run(command: str, arguments: list[str]) -> None:
             case _:
                 break
     start = _starter(command, arguments)
+    if count is not None:
+        ranks.start(count, [*flags, *arguments])
     compat.install()
     with contextlib.ExitStack() as stack:
+        stack.enter_context(ranks.in_its_place())
         if command == "profile":
             stack.enter_context(watching.profiled(output, arguments))
         if "--explain" in flags:

@@ -22,7 +22,8 @@ class Pass:
     """One backward pass, for the hooks and nodes that need to know about it."""
 
     def __init__(self, roots: list[GradFn], wanted: Sequence[Edge] | None, fills: bool) -> None:
-        self.roots = roots
+        self.roots, self.outer = roots, _running.innermost
+        self.fills = fills or wanted is None  # Whether it adds to any ``grad``.
         self.targets = {node for node, _ in wanted or ()}
         # The nodes to run, or None for all.
         self.useful = None if wanted is None else _leading_to(self.targets, self.reachable)

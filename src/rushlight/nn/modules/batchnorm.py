@@ -122,7 +122,7 @@ class BatchNorm3d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalization of any number of dims. There is one process, so nothing is shared."""
+    """Batch normalization of any number of dims. In training, the ranks' batches count as one."""
 
     def __init__(
         self,
@@ -137,8 +137,6 @@ class SyncBatchNorm(_BatchNorm):
         *,
         bias: bool = True,
     ) -> None:
-        if process_group is not None:
-            raise NotImplementedError("SyncBatchNorm: process groups are not supported")
         settings = eps, momentum, affine, track_running_stats, device, dtype
         super().__init__(num_features, *settings, bias=bias)
         self.process_group = process_group
@@ -146,6 +144,32 @@ class SyncBatchNorm(_BatchNorm):
     def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim < 2:
             raise ValueError(f"SyncBatchNorm: expected at least 2D input, got {input.ndim}D")
+
+    def forward(self, input: Tensor) -> Tensor:
+        from rushlight.distributed import _groups, _statistics
+
+        is_shared = self.training and _groups.is_initialized()
+        if not is_shared or _groups.get_world_size(self.process_group) < 2:
+            return super().forward(input)
+        self._check_input_dim(input)
+        if input.size(1) != self.num_features:
+            raise RuntimeError(
+                f"SyncBatchNorm: expected {self.num_features} channels, not {input.size(1)}"
+            )
+        mean, variance, count = _statistics.moments(input, self.process_group)
+        if self.track_running_stats:
+            self._track(mean.detach(), variance.detach() * (count / (count - 1)))
+        result = (input - mean) * (variance + self.eps).rsqrt()
+        result = result if self.weight is None else result * self.weight.view(mean.shape)
+        return (result if self.bias is None else result + self.bias.view(mean.shape)).to(
+            input.dtype
+        )
+
+    def _track(self, mean: Tensor, variance: Tensor) -> None:
+        self.num_batches_tracked.add_(1)
+        momentum = 1 / int(self.num_batches_tracked) if self.momentum is None else self.momentum
+        for running, latest in ((self.running_mean, mean), (self.running_var, variance)):
+            running.lerp_(latest.view(-1).to(running.dtype), momentum)
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:

@@ -11,6 +11,7 @@ from counting import counted
 import rushlight as rl
 import rushlight.nn.functional as F
 from rushlight._compiler import inlining
+from rushlight._core import memo
 from rushlight._runtime import describing, observers
 from rushlight.debug import trap_nonfinite
 
@@ -24,6 +25,7 @@ def known(*shape, dtype=np.float32):
 def explained(*programs):
     """Run each program as one step from a cold cache. The totals must be the counters'."""
     rl.lazy.ir_cache.reset()
+    memo.forget_all()  # A table that filled up in mid-loop would make one round unlike the rest.
     with counted() as counts, rl.lazy.explain() as report:
         for program in programs:
             result = program()

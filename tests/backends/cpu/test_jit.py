@@ -2,6 +2,7 @@ import ctypes
 
 import pytest
 from counting import counted
+from support import run_python
 
 from rushlight._backends import disk_cache
 from rushlight._backends.cpu import jit
@@ -56,3 +57,25 @@ def test_trimming_keeps_to_the_limit_and_to_our_own_files(folder, monkeypatch):
     disk_cache._trim(folder)
     assert len(list(folder.iterdir())) == 3
     assert (folder / "notes.kernel").exists()
+
+
+def test_code_finds_its_constants_when_free_pages_are_far_apart():
+    source = """
+        import ctypes, mmap
+        from rushlight._backends.cpu.jit import Library
+        IR = '''@k = internal constant [2 x double] [double 1.5, double 2.5]
+            define double @f(i64 %i) {
+                %p = getelementptr double, ptr @k, i64 %i
+                %x = load double, ptr %p
+                ret double %x
+            }'''
+        libraries = [Library(IR, ["f"])]
+        pages = [mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) for _ in range(20_000)]
+        wall = mmap.mmap(-1, 2**33, mmap.MAP_PRIVATE, prot=0)  # As a large model's weights are.
+        for page in pages[19_900:19_000:-50]:
+            page.close()
+            libraries.append(Library(IR, ["f"]))
+        function = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64)
+        print({function(each.addresses[0])(1) for each in libraries})
+    """
+    assert run_python(source) == "{2.5}\n"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,7 +40,8 @@ def _machine(target: Target) -> Any:
 @functools.cache
 def _engine() -> Any:
     _machine(host())
-    engine = llvm.create_lljit_compiler()
+    # The older linker maps an object's sections one by one, and aborts if they land 2 GB apart.
+    engine = llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # It must outlive every library.
     return engine
 

@@ -1,6 +1,7 @@
 """Compare gpt_train's throughput on several ranks with that on one, at one thread a rank.
 
-Each rank takes a whole batch. The time of a bare all_reduce is printed too, for the cost model.
+Each rank takes a whole batch. Ranks that exchange nothing show what the machine itself allows, and
+the times of a bare all_reduce are for the cost model.
 """
 
 import argparse
@@ -31,7 +32,9 @@ def work_as_rank(steps):
     grads, number = torch.ones(sum(each.numel() for each in model.parameters())), torch.ones(1)
     model = torch.nn.parallel.DistributedDataParallel(model) if size > 1 else model
     step = gpt_train.setup("cpu", lambda: model)
+    apart = gpt_train.setup("cpu")
     report = {
+        "apart": median_seconds(lambda at: (apart(at), dist.barrier()), steps),
         "step": median_seconds(lambda at: step(at * size + rank), steps),
         "gradients": median_seconds(lambda _: dist.all_reduce(grads, dist.ReduceOp.MAX), steps),
         "number": median_seconds(lambda _: dist.all_reduce(number, dist.ReduceOp.MAX), 200),
@@ -64,6 +67,7 @@ def main():
         f"a step: {1000 * one['step']:.0f} ms alone, {1000 * many['step']:.0f} ms on {args.ranks}"
     )
     print(f"throughput: {statistics.median(gains):.2f}x, from {gains[0]:.2f}x to {gains[-1]:.2f}x")
+    print(f"ranks that only wait for one another: {1000 * many['apart']:.0f} ms a step")
     print(f"all_reduce of one number: {1e6 * many['number']:.0f} µs")
     print(f"all_reduce of {many['bytes'] / 1e6:.1f} MB: {1000 * many['gradients']:.1f} ms")
 

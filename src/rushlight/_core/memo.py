@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 _LIMIT = 8192
-_tables: list["Memo"] = []
+_clearers: list[Callable[[], None]] = []
 T = TypeVar("T")
 
 
@@ -16,7 +16,7 @@ class Memo(dict[Any, Any]):
     __slots__ = ()
 
     def __init__(self) -> None:
-        _tables.append(self)
+        _clearers.append(self.clear)
 
     def keep(self, key: object, value: T) -> T:
         if len(self) >= _LIMIT:
@@ -42,10 +42,12 @@ class Recent(OrderedDict[Any, Any]):
 
 def forget_all() -> None:
     """Empty every table, after a change to a setting that inference depends on."""
-    for table in _tables:
-        table.clear()
+    for clear in _clearers:
+        clear()
 
 
 def memoized(function: Callable[..., T]) -> Callable[..., T]:
     """Cache a function of hashable positional arguments."""
-    return functools.lru_cache(_LIMIT)(function)
+    cached = functools.lru_cache(_LIMIT)(function)
+    _clearers.append(cached.cache_clear)
+    return cached

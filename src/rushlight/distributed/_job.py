@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 INSTALL = "install it with pip install 'rushlight[mpi]'"
 _POLLS = 100
-_BUSY_SECONDS, _NAP_SECONDS = 0.02, 1e-4
+_BUSY_SECONDS, _NAP_SECONDS = 0.002, 1e-4
 
 has_failed = False  # The launcher sets this for an exit status that ``atexit`` cannot see.
 issued: collections.Counter[Hashable] = collections.Counter()
@@ -68,7 +68,8 @@ def wait(request: Any, turn: Turn, status: Any = None) -> None:
         for rank in _departed.keys() & turn.ranks:
             if _departed[rank][turn.key] < turn.count:
                 raise RuntimeError(f"{turn.name} cannot finish: rank {rank} has exited without it")
-        time.sleep(_NAP_SECONDS if waited > _BUSY_SECONDS else 0)
+        if waited > _BUSY_SECONDS:  # A nap is longer than most collectives, so it comes late.
+            time.sleep(_NAP_SECONDS)
 
 
 def _hear_farewells() -> None:

@@ -39,6 +39,31 @@ if __name__ == "__main__":
 """
 
 
+QUEUEING = """
+import torch, torch.multiprocessing as mp
+
+def double(requests, answers):
+    x = requests.get()
+    x *= 2
+    answers.put(x.sum())
+
+if __name__ == "__main__":
+    context = mp.get_context("spawn")
+    queues, x = (context.Queue(), context.Queue()), torch.ones(5000).share_memory_()
+    (child := context.Process(target=double, args=queues)).start()
+    queues[0].put(x)
+    print(queues[1].get().item(), x.sum().item())
+    child.join()
+"""
+
+
+def test_a_shared_tensor_stays_shared_through_a_queue(tmp_path):
+    (tmp_path / "program.py").write_text(QUEUEING)
+    command = [sys.executable, "-m", "rushlight", "run", tmp_path / "program.py"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.stdout == "10000.0 10000.0\n", done.stderr
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_shared_tensors_are_one_in_every_process_and_others_are_copies(tmp_path, method):
     (tmp_path / "program.py").write_text(SHARING.replace("METHOD", repr(method)))

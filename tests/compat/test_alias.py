@@ -36,16 +36,17 @@ print(torch.__version__, torch._lazy.metrics.__name__, torch.nn.Linear.__module_
 def test_what_is_missing_is_named_and_never_taken_from_pytorch(tmp_path):
     source = """
 import importlib.util, torch
-for code in ("import torch.onnx", "import torch._C._nn", "from torch.nn import Nil", "torch.nil"):
+for code in ("import torch.monitor", "import torch._refs.nn",
+             "from torch.nn import Nil", "torch.nil"):
     try:
         exec(code)
     except (ImportError, AttributeError) as error:
         print(type(error).__name__, error.name if "Nil" not in code else "Nil" in str(error))
-print(importlib.util.find_spec("torch.onnx"), importlib.util.find_spec("torch.optim") is None)
+print(importlib.util.find_spec("torch.monitor"), importlib.util.find_spec("torch.optim") is None)
 """
     assert output_of(tmp_path, source) == [
-        "ModuleNotFoundError torch.onnx",
-        "ModuleNotFoundError torch._C",
+        "ModuleNotFoundError torch.monitor",
+        "ModuleNotFoundError torch._refs",
         "ImportError True",
         "AttributeError nil",
         "None False",

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from differential import check_line, check_line_raises
 from oracle import agree, floats
 
@@ -66,3 +67,9 @@ def test_result_is_pytorchs(line):
 )
 def test_error_is_pytorchs(line):
     check_line_raises(line)
+
+
+@pytest.mark.parametrize("name", ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"])
+def test_the_limits_of_eight_bit_floats_are_known(name):
+    ours, theirs = (lib.finfo(getattr(lib, f"float8_{name}")) for lib in (rl, torch))
+    assert (ours.bits, ours.min, ours.max, ours.tiny) == (8, theirs.min, theirs.max, theirs.tiny)

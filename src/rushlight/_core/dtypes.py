@@ -205,14 +205,18 @@ class finfo(_Limits):
     """The limits of a floating type."""
 
     def __init__(self, type: dtype | None = None) -> None:
-        real = parse(type, _default).to_real()
+        # Libraries ask for the limits of the 8-bit types as they load.
+        is_tiny = isinstance(type, _Unsupported) and type._name.startswith(
+            ("float8_e4", "float8_e5")
+        )
+        real: Any = type if is_tiny else parse(type, _default).to_real()
         if not real.is_floating_point:
             raise TypeError(f"finfo needs a floating dtype, not {real}; use iinfo")
         limits: Any
-        if real is bfloat16:
+        if real is bfloat16 or is_tiny:
             import ml_dtypes
 
-            limits = ml_dtypes.finfo(real._numpy)
+            limits = ml_dtypes.finfo(getattr(ml_dtypes, real._name))
         else:
             limits = np.finfo(real._numpy)
         self.dtype = real._name

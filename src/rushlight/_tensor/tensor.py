@@ -49,14 +49,16 @@ class Tensor:
     _hooks: Any = None
     _names: tuple[str | None, ...] | None = None  # None unless some dim has a name.
     _lease: Any = None
+    _refusal = ""
     _post_accumulate_grad_hooks: Any = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for hook in ("__torch_function__", "__torch_dispatch__"):
-            # Ignoring it would change results without a word.
+            # Ignoring it would change results without a word. Libraries define such classes as
+            # they load, so only making one is refused.
             if any(hook in vars(base) for base in cls.__mro__ if base is not Tensor):
-                raise NotImplementedError(f"{cls.__name__} defines {hook}, which is not supported")
+                cls._refusal = f"{cls.__name__} defines {hook}, which is not supported"
 
     @classmethod
     def __torch_function__(cls, function: Any, *details: Any, **more: Any) -> Any:
@@ -204,6 +206,8 @@ _allocate = object.__new__
 
 def on_storage(storage: Storage, layout: Layout, cls: type[Tensor] = Tensor) -> Tensor:
     """Return a tensor with no history and no base."""
+    if cls._refusal:
+        raise NotImplementedError(cls._refusal)
     tensor = _allocate(cls)
     tensor._storage = storage
     tensor._layout = layout

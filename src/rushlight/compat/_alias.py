@@ -10,16 +10,17 @@ import importlib.util
 import multiprocessing.spawn
 import multiprocessing.util
 import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable, Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import rushlight
+from rushlight.compat import _extensions, _stand_ins, _tables
 from rushlight.torch_version import TorchVersion
 
 _TORCH_VERSION = "2.13.0"
-_RENAMED = {"_lazy": "lazy"}
 
 
 def install() -> None:
@@ -35,25 +36,69 @@ def install() -> None:
     if _finder in sys.meta_path:
         return
     sys.meta_path.insert(0, _finder)
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), _extensions.Finder)
     sys.modules["torch"] = rushlight
+    for path in _tables.PARENTS:
+        if loaded := sys.modules.get(f"rushlight.{path}".rstrip(".")):
+            _tables.complete(loaded, path)
     rushlight.__version__ = TorchVersion(_TORCH_VERSION)
     _extend_to_spawned_workers()
     _extend_to_fork_server()
 
 
 def _our_name(name: str) -> str:
-    parts = name.split(".")[1:]
-    return ".".join(["rushlight", *(_RENAMED.get(part, part) for part in parts[:1]), *parts[1:]])
+    path = name.partition(".")[2]
+    for theirs, ours in _tables.MOVED.items():
+        if f"{path}.".startswith(f"{theirs}."):
+            path = ours + path.removeprefix(theirs)
+    return f"rushlight.{path}".rstrip(".")
+
+
+def _is_stand_in(name: str) -> bool:
+    path = name.partition(".")[2]
+    return path in _tables.EMPTY or _tables.is_absent(path)
+
+
+def _completing(spec: Any, path: str) -> ModuleSpec:
+    """Have one of our modules get its names from the tables as soon as it has run."""
+    run = spec.loader.exec_module
+
+    def exec_module(module: ModuleType) -> None:
+        run(module)
+        _tables.complete(module, path)
+
+    spec.loader.exec_module = exec_module
+    return spec
 
 
 class _Finder:
-    """Finds and loads every module under ``torch``."""
+    """Finds and loads every module under ``torch``, and answers for its distribution."""
+
+    def find_distributions(self, context: Any) -> Iterator[Any]:
+        from importlib.metadata import Distribution
+
+        class Torch(Distribution):
+            def read_text(self, filename: str) -> str | None:
+                metadata = f"Metadata-Version: 2.1\nName: torch\nVersion: {_TORCH_VERSION}\n"
+                return {"METADATA": metadata, "top_level.txt": "torch\n"}.get(filename)
+
+            def locate_file(self, path: Any) -> Any:
+                return Path(rushlight.__file__).parents[1] / path
+
+        if (context.name or "torch").lower() == "torch":
+            yield Torch()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name.partition(".")[0] != "torch":
+        top, _, rest = name.partition(".")
+        if top == "rushlight" and rest in _tables.PARENTS:
+            spec = PathFinder.find_spec(name, path, target)
+            return spec and _completing(spec, rest)
+        if top != "torch":
             return None
+        if _is_stand_in(name):
+            return ModuleSpec(name, self, is_package=_tables.is_absent(rest))  # type: ignore[arg-type]
         if ours := importlib.util.find_spec(_our_name(name)):
             spec = ModuleSpec(name, self, origin=ours.origin)  # type: ignore[arg-type]
             spec.submodule_search_locations = ours.submodule_search_locations
@@ -68,7 +113,12 @@ class _Finder:
 
     def exec_module(self, placeholder: ModuleType) -> None:
         name = placeholder.__name__
-        sys.modules[name] = importlib.import_module(_our_name(name))
+        if not _is_stand_in(name):
+            sys.modules[name] = importlib.import_module(_our_name(name))
+            return
+        if _tables.is_absent(path := name.removeprefix("torch.")):
+            vars(placeholder)["__getattr__"] = _stand_ins.any_name(name)
+        _tables.complete(placeholder, path)
 
 
 _finder = _Finder()

@@ -20,7 +20,7 @@ PROMPTS = [
     "It is a truth universally known",
     "Every spring the river rose, and the town",
 ]
-WARMUP = 2
+WARMUP = 3
 
 
 def generating(repo):

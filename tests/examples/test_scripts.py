@@ -73,4 +73,4 @@ def test_examples_run_in_the_callers_folder_with_its_arguments(project, name, ex
 def test_tests_run_in_the_projects_folder(project):
     lines = script(project, "test", "-k", "a or b").stdout.splitlines()
     assert lines == [str(project), "-m", "pytest", "-k", "a or b"]
-    assert installs(project) == [".[dev]"]
+    assert [each.partition("==")[0] for each in installs(project)] == [".[dev]", "torchvision"]

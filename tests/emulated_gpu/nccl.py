@@ -14,7 +14,6 @@ TYPES = dict(
     )
 )
 OPS = (np.add, np.multiply, np.maximum, np.minimum)
-calls = []
 _sends, _receipts = [], []
 
 
@@ -47,7 +46,6 @@ class NcclCommunicator:
 
     def _all(self, address, count, kind, stream):
         cupy_cuda.streams[stream].synchronize()
-        calls.append(count)
         return self.comm.allgather(_array(address, count, kind).copy())
 
     def allReduce(self, sendbuf, recvbuf, count, datatype, op, stream):

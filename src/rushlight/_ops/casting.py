@@ -78,13 +78,20 @@ def _eligible(values: Iterable[Any]) -> Iterator[Tensor]:
             yield each
 
 
-def converted(value: Any, dtype: dtypes.dtype, device_types: Iterable[str]) -> Any:
-    """Convert the tensors that autocast applies to, wherever they are in nested containers."""
+def with_tensors_changed(value: Any, change: Function) -> Any:
+    """Apply ``change`` to each tensor, wherever it is in nested containers."""
     if type(value) in (list, tuple):
-        return type(value)(converted(each, dtype, device_types) for each in value)
+        return type(value)(with_tensors_changed(each, change) for each in value)
     if type(value) is dict:
-        return {key: converted(each, dtype, device_types) for key, each in value.items()}
-    return value.to(dtype) if _is_eligible(value, device_types) else value
+        return {key: with_tensors_changed(each, change) for key, each in value.items()}
+    return change(value) if isinstance(value, Tensor) else value
+
+
+def converted(value: Any, dtype: dtypes.dtype, device_types: Iterable[str]) -> Any:
+    """Convert the tensors that autocast applies to."""
+    return with_tensors_changed(
+        value, lambda x: x.to(dtype) if _is_eligible(x, device_types) else x
+    )
 
 
 def _chosen_dtype(policy: str, tensors: list[Tensor]) -> dtypes.dtype | None:

@@ -15,13 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._ops.copies import cat
 from rushlight._ops.factories import zeros
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributed import _groups, _job, _nccl
 from rushlight.distributed._groups import ProcessGroup
 from rushlight.distributed._mpi import ReduceOp
-from rushlight.distributed._work import Step, Work, flat, unfinished, write
+from rushlight.distributed._work import Step, Work, end_to_end, flat, unfinished, write
 
 _ON_BOOLS = {ReduceOp.SUM: ReduceOp.MAX, ReduceOp.PRODUCT: ReduceOp.MIN}
 _BITWISE = (ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR)
@@ -132,10 +131,6 @@ def _require(
     return sizes
 
 
-def _joined(tensors: Sequence[Tensor]) -> Tensor:
-    return cat([*map(flat, tensors)])
-
-
 def _only(group: ProcessGroup, rank: int, count: int) -> list[int]:
     return [count * (each == rank) for each in range(group.size())]
 
@@ -223,7 +218,7 @@ def reduce_scatter(
 ) -> _Call:
     """Give each rank the combination of the tensors at its place in all the lists."""
     _require("reduce_scatter", input_list, group.size(), output, output.numel())
-    return _reduction("reduce_scatter", _joined(input_list), op, [output], group)
+    return _reduction("reduce_scatter", end_to_end(input_list), op, [output], group)
 
 
 @_collective
@@ -249,7 +244,7 @@ def all_to_all(
     """Send each rank the input at its place, and fill the outputs with what each sends."""
     lists = input_tensor_list, output_tensor_list
     sizes = tuple(_require("all_to_all", x, group.size(), input_tensor_list[0]) for x in lists)
-    return _Call("exchange", _joined(input_tensor_list), sizes, output_tensor_list)
+    return _Call("exchange", end_to_end(input_tensor_list), sizes, output_tensor_list)
 
 
 @_collective
@@ -292,7 +287,7 @@ def gather(
     group_dst: int | None = None,
 ) -> _Call:
     """Fill the list on ``dst``, which is rank 0 by default, with each rank's tensor."""
-    root = group._local("dst", 0 if dst is group_dst is None else dst, group_dst)
+    root = group._root("dst", dst, group_dst)
     counts = (
         _only(group, root, tensor.numel()),
         _at_root("gather", gather_list, group, root, tensor),
@@ -310,9 +305,9 @@ def scatter(
     group_src: int | None = None,
 ) -> _Call:
     """Give each rank the tensor at its place in the list on ``src``, which is rank 0 by default."""
-    root = group._local("src", 0 if src is group_src is None else src, group_src)
+    root = group._root("src", src, group_src)
     counts = (
         _at_root("scatter", scatter_list, group, root, tensor),
         _only(group, root, tensor.numel()),
     )
-    return _Call("exchange", _joined(scatter_list or [tensor.new_empty(0)]), counts, [tensor])
+    return _Call("exchange", end_to_end(scatter_list or [tensor.new_empty(0)]), counts, [tensor])

@@ -67,6 +67,10 @@ class ProcessGroup:
             name, ranks, (self._key, key), _job.issued[own_key], self._timeout.total_seconds()
         )
 
+    def _root(self, name: str, rank: int | None, group_rank: int | None) -> int:
+        """Like ``_local``, but global rank 0 is the default."""
+        return self._local(name, 0 if rank is None and group_rank is None else rank, group_rank)
+
     def _local(self, name: str, rank: int | None, group_rank: int | None) -> int:
         """Return a peer's place in this group, from its global rank or from that place."""
         if (rank is None) == (group_rank is None):

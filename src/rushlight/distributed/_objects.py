@@ -57,7 +57,7 @@ def gather_object(
 ) -> None:
     """Fill the list on ``dst``, which is rank 0 by default, with each rank's object."""
     if found := _groups.chosen(group):
-        root = found._local("dst", 0 if dst is group_dst is None else dst, group_dst)
+        root = found._root("dst", dst, group_dst)
         rooms = _rooms_for_all(own := _packed(obj), found) * (root == found.rank())
         _collectives.gather(own, rooms, group=found, group_dst=root)
         if rooms:
@@ -73,7 +73,7 @@ def broadcast_object_list(
 ) -> None:
     """Fill every rank's list with the objects in that of ``src``, which is rank 0 by default."""
     if found := _groups.chosen(group):
-        root = found._local("src", 0 if src is group_src is None else src, group_src)
+        root = found._root("src", src, group_src)
         own = _packed(list(object_list)) if root == found.rank() else None
         _collectives.broadcast(length := _length(own), group=found, group_src=root)
         contents = _room(length.item()) if own is None else own
@@ -91,7 +91,7 @@ def scatter_object_list(
 ) -> None:
     """Put first in each rank's output list the object at its place in the input list of ``src``."""
     if found := _groups.chosen(group):
-        root = found._local("src", 0 if src is group_src is None else src, group_src)
+        root = found._root("src", src, group_src)
         pieces = [*map(_packed, scatter_object_input_list or ())] if root == found.rank() else []
         _collectives.scatter(
             length := _length(None), [*map(_length, pieces)], group=found, group_src=root

@@ -6,6 +6,7 @@ import datetime
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from rushlight._ops.copies import cat
 from rushlight._tensor import naming
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributed import _job
@@ -59,6 +60,10 @@ def flat(tensor: Tensor) -> Tensor:
         raise TypeError(f"expected a tensor, not {type(tensor).__name__}")
     with naming.ignored(True):
         return tensor.detach().rename(None).reshape(-1)
+
+
+def end_to_end(tensors: Sequence[Tensor]) -> Tensor:
+    return cat([*map(flat, tensors)])
 
 
 def write(targets: Sequence[Tensor], elements: Tensor) -> None:

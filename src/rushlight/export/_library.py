@@ -17,7 +17,7 @@ import numpy as np
 
 from rushlight._backends.cpu.host import Target
 from rushlight._core import devices, dtypes, memo
-from rushlight._ops import elementwise, factories, table
+from rushlight._ops import factories, table
 from rushlight._tensor.tensor import Tensor
 from rushlight.export import _dims
 from rushlight.export._dims import Dim
@@ -65,10 +65,7 @@ def _op(name: str, **options: Any) -> Callable[..., Tensor]:
 
 def kernels() -> Iterator[Kernel]:
     for name, entry in table.OPS.items():
-        is_declared = entry.body.__code__.co_filename == elementwise.__file__
-        if (
-            is_declared and getattr(entry.body, "is_lowered", False)
-        ) or name in _COMPOSITES.split():
+        if getattr(entry.body, "is_lowered", False) or name in _COMPOSITES.split():
             parameters = inspect.signature(entry.body).parameters.values()
             yield Kernel(
                 name, POINTWISE, _op(name), [x.name for x in parameters if x.default is x.empty]

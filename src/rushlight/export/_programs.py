@@ -113,14 +113,14 @@ class Program:
 
     def fields(self) -> list[Any]:
         """In the order in which ``program.hpp`` reads them. A dynamic size is ``~`` its number."""
-        dims, stored = self.dims, self.weights
+        dims = self.dims
         return [
             [(dim.name, dim.min, dim.max or 0) for dim in dims],
             [
                 ("", dtype, [~dims.index(n) if isinstance(n, Dim) else n for n in shape])
                 for dtype, shape in self.inputs
             ],
-            [(name, dtypes.from_numpy(x.dtype), list(x.shape)) for name, x in stored.items()],
+            [(name, dtypes.from_numpy(x.dtype), list(x.shape)) for name, x in self.weights.items()],
             [tuple(each.fields()) for each in self.variants],
         ]
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._compiler.symbols import round_up
 from rushlight._core import devices
 from rushlight._core.errors import OutOfMemoryError
 
@@ -90,7 +91,7 @@ class Gpu:
 
     def _or_full(self, allocate: Callable[[int], Any], nbytes: int) -> Any:
         try:
-            return allocate(-(-max(nbytes, 1) // _ROUNDING) * _ROUNDING)
+            return allocate(round_up(max(nbytes, 1), _ROUNDING))
         except (MemoryError, RuntimeError) as error:
             if not isinstance(error, MemoryError) and "MemoryAllocation" not in str(error):
                 raise

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from rushlight._backends.loop_specs import IGNORED, UNIT, LoopSpec
+from rushlight._compiler.symbols import ceil_div
 
 BLOCK = 256
 _TERMS_PER_THREAD = 4
@@ -45,22 +46,18 @@ def launch_for(spec: LoopSpec, shape: Sequence[int], ordered: bool) -> Launch:
     if (serial := serial_dims(spec, ordered)) is not None:
         return _one_each(math.prod(size for dim, size in enumerate(shape) if dim not in serial))
     if not spec.reduced_rank:
-        return _one_each(math.prod(shape[:-1]) * _covering(math.prod(shape[-1:]), run_length(spec)))
+        return _one_each(math.prod(shape[:-1]) * ceil_div(math.prod(shape[-1:]), run_length(spec)))
     kept = spec.rank - spec.reduced_rank
     rows, length = math.prod(shape[:kept]), math.prod(shape[kept:])
-    team = min(_power_of_two(_covering(length, _TERMS_PER_THREAD)), BLOCK)
+    team = min(_power_of_two(ceil_div(length, _TERMS_PER_THREAD)), BLOCK)
     if spec.has_columns:  # Neighbouring threads take neighbouring rows, so leave room for those.
-        wanted = _power_of_two(_covering(_ENOUGH_BLOCKS * BLOCK, rows))
+        wanted = _power_of_two(ceil_div(_ENOUGH_BLOCKS * BLOCK, rows))
         team = min(team, max(min(wanted, BLOCK // _SECTOR), BLOCK // _COALESCED))
-    return Launch(_covering(rows, BLOCK // team), BLOCK, team)
+    return Launch(ceil_div(rows, BLOCK // team), BLOCK, team)
 
 
 def _one_each(count: int) -> Launch:
-    return Launch(_covering(count, BLOCK), BLOCK)
-
-
-def _covering(count: int, size: int) -> int:
-    return -(-count // size)
+    return Launch(ceil_div(count, BLOCK), BLOCK)
 
 
 def _power_of_two(least: int) -> int:

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import devices
-from rushlight._ops.copies import cat
+from rushlight._ops.casting import with_tensors_changed
 from rushlight._tensor import backward, host, tape
 from rushlight._tensor.tensor import Tensor
 from rushlight.distributed import _collectives, _groups, _objects
 from rushlight.distributed._mpi import ReduceOp
-from rushlight.distributed._work import flat, write
+from rushlight.distributed._work import end_to_end, write
 from rushlight.nn.modules.module import Module
 
 __all__ = ["DistributedDataParallel"]
@@ -68,7 +68,8 @@ class DistributedDataParallel(Module):
         if self.broadcast_buffers and self.require_forward_param_sync:
             self._broadcast(list(self.module.buffers()))
         if self.device_ids:
-            inputs, kwargs = _moved((inputs, kwargs), devices.parse(self.device_ids[0]))
+            device = devices.parse(self.device_ids[0])
+            inputs, kwargs = with_tensors_changed((inputs, kwargs), lambda x: x.to(device))
         result = self.module(*inputs, **kwargs)
         self.require_forward_param_sync = tape.mode.enabled and self.require_backward_grad_sync
         if tape.mode.enabled:
@@ -125,7 +126,7 @@ class DistributedDataParallel(Module):
         for bucket in (
             _buckets(tensors, self.bucket_bytes_cap) if self.process_group.size() > 1 else ()
         ):
-            joined = cat([*map(flat, bucket)])
+            joined = end_to_end(bucket)
             _collectives.broadcast(joined, group=self.process_group, group_src=0)
             if self.process_group.rank():
                 write(bucket, joined)
@@ -142,7 +143,7 @@ class DistributedDataParallel(Module):
             grads.append(each.grad)
         buckets = _buckets(grads, self.bucket_bytes_cap)
         # All are recorded before any is read, so that they join the backward pass's plan.
-        shares = [cat([*map(flat, bucket)]) / group.size() for bucket in buckets]
+        shares = [end_to_end(bucket) / group.size() for bucket in buckets]
         for bucket, share in zip(buckets, shares):
             _collectives.all_reduce(share, group=group)
             write(bucket, share)
@@ -180,11 +181,3 @@ def _tensors(value: Any) -> Iterator[Tensor]:
     elif isinstance(value, (Mapping, list, tuple)):
         for each in value.values() if isinstance(value, Mapping) else value:
             yield from _tensors(each)
-
-
-def _moved(value: Any, device: devices.device) -> Any:
-    if type(value) is dict:
-        return {key: _moved(each, device) for key, each in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_moved(each, device) for each in value)
-    return value.to(device) if isinstance(value, Tensor) else value

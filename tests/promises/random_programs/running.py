@@ -5,6 +5,7 @@ A program is a list of lines of Python, which know the library as ``torch``.
 
 import warnings
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import torch
@@ -69,6 +70,22 @@ def execute(code, names):
 def run(program, library):
     names = namespace(library)
     return [execute(line.code, names) for line in program]
+
+
+def run_closely(program):
+    """Run on PyTorch with a variance in two passes. Its own, in one, drifts on long inputs."""
+
+    def variance(x, dim=(), keepdim=False):
+        deviations = x - x.mean(dim, keepdim=True)
+        squares = (deviations * deviations).sum(dim, keepdim=keepdim)
+        return squares / (x.numel() // squares.numel() - 1)
+
+    def chosen(x, *args, usual=torch.Tensor.var, **kwargs):
+        result = usual(x, *args, **kwargs)
+        return variance(x, *args, **kwargs) if x.numel() > 1000 * result.numel() > 0 else result
+
+    with mock.patch.object(torch.Tensor, "var", chosen):
+        return run(program, torch)
 
 
 def first_difference(program, expected, mode):

@@ -1,6 +1,6 @@
 """The names that PyTorch's tensors look for when plain ``pickle`` loads them under the alias."""
 
-from rushlight.serialization._rebuilding import BY_NAME
+from rushlight._checkpoints.rebuilding import BY_NAME
 
 globals().update(
     (path.removeprefix("torch._utils."), function)

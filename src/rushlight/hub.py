@@ -11,7 +11,7 @@ import urllib.request
 from typing import Any
 
 from rushlight import serialization
-from rushlight.serialization._saving import replacing
+from rushlight._core.files import replacing
 
 __all__ = ["download_url_to_file", "get_dir", "load_state_dict_from_url", "set_dir"]
 

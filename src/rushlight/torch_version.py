@@ -13,8 +13,12 @@ __all__ = ["TorchVersion"]
 def _release(version: object) -> tuple[int, ...] | None:
     """Return the leading numbers of a version, without trailing zeros."""
     text = ".".join(map(str, version)) if isinstance(version, tuple) else str(version)
-    match = re.match(r"\d+(\.\d+)*", text)
-    return match and tuple(map(int, re.sub(r"(\.0+)+$", "", match[0]).split(".")))
+    if (match := re.match(r"\d+(\.\d+)*", text)) is None:
+        return None
+    numbers = list(map(int, match[0].split(".")))
+    while len(numbers) > 1 and not numbers[-1]:
+        numbers.pop()
+    return tuple(numbers)
 
 
 def _by_release(compare: Callable[[Any, Any], bool]) -> Callable[[str, Any], bool]:

@@ -12,6 +12,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from rushlight._core import files
 from rushlight._core.counters import counts
 
 _DIGEST_BYTES = 32
@@ -47,21 +48,21 @@ def _digest(key: str, code: bytes) -> bytes:
 
 def _write(path: Path, contents: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    temporary = path.with_suffix(f".{os.getpid()}.partial")
-    try:
-        temporary.write_bytes(contents)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with files.replacing(path, durable=False) as file:
+        file.write(contents)
     if path.name.startswith("00"):  # About one write in 256.
         _trim(path.parent)
 
 
 def _trim(folder: Path) -> None:
-    """Delete the oldest kernels until the rest fit the limit."""
-    files = [(each.stat(), each) for each in folder.glob("[0-9a-f]" * 64 + ".kernel")]
+    """Delete the oldest files until the rest fit the limit. Other processes may be at it too."""
+    found = []
+    for path in (*folder.glob("[0-9a-f]" * 64 + ".kernel"), *folder.glob(files.PARTIAL)):
+        with contextlib.suppress(FileNotFoundError):
+            status = path.stat()
+            found.append((status.st_mtime, status.st_size, path))
     total = 0
-    for status, each in sorted(files, key=lambda pair: -pair[0].st_mtime):
-        total += status.st_size
+    for _, size, path in sorted(found, reverse=True):
+        total += size
         if total > _CACHE_BYTES:
-            each.unlink()
+            path.unlink(missing_ok=True)

@@ -40,10 +40,9 @@ class Layout:
     def __init__(
         self, device: devices.device, dtype: dtypes.dtype, shape: Shape, strides: Shape, offset: int
     ) -> None:
+        check_rank(len(shape))
         if any(size < 0 for size in shape):
             raise RuntimeError(f"a tensor cannot have a negative size, got {list(shape)}")
-        if len(shape) > _MAX_RANK:
-            raise RuntimeError(f"a tensor can have at most {_MAX_RANK} dims, got {len(shape)}")
         self.device, self.dtype = device, dtypes.parse(dtype, dtype)  # Refuses those we lack.
         self.shape, self.strides, self.offset = shape, strides, offset
         self.size = Size(shape)
@@ -111,6 +110,11 @@ class Layout:
 
     def __repr__(self) -> str:
         return f"{self.dtype._name}{list(self.shape)} strides {self.strides} offset {self.offset}"
+
+
+def check_rank(rank: int) -> None:
+    if rank > _MAX_RANK:
+        raise RuntimeError(f"a tensor can have at most {_MAX_RANK} dims, got {rank}")
 
 
 def _is_packed(innermost_first: zip[tuple[int, int]] | list[tuple[int, int]]) -> bool:

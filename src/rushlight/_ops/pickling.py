@@ -9,7 +9,7 @@ import numpy as np
 
 from rushlight._core import devices, dtypes, shapes
 from rushlight._core.graph import Value
-from rushlight._core.layout import Layout, packed, strided
+from rushlight._core.layout import Layout, check_rank, packed, strided
 from rushlight._core.names import Clash, checked
 from rushlight._ops.table import method
 from rushlight._runtime import recording
@@ -40,6 +40,7 @@ def checked_layout(
     """Return a layout read from outside, once it is known to stay inside ``storage``."""
     whole = storage.value.layout
     shape, strides, (offset,) = map(shapes.integers, (shape, strides, [offset]))
+    check_rank(max(len(shape), len(strides)))
     if len(shape) == len(strides) and all(0 <= each < 2**63 for each in (offset, *shape, *strides)):
         layout = strided(whole.device, dtype, shape, strides, offset)
         if not layout.numel or (offset + layout.span) * dtype.itemsize <= whole.nbytes:
@@ -145,10 +146,14 @@ def set_state(tensor: Tensor, state: Any) -> Tensor:
     if hasattr(type(tensor), "__setstate__"):
         tensor.__setstate__(state)
         return tensor
-    attributes, slots = state if isinstance(state, tuple) else (state, {})
-    if reserved := [name for name in (*(attributes or {}), *slots) if is_internal(name)]:
-        raise RuntimeError(f"a saved tensor cannot set the attribute {reserved[0]!r}")
-    vars(tensor).update(attributes or {})
+    parts = state if isinstance(state, tuple) else (state, None)
+    # A file may have given a dict methods of its own.
+    attributes, slots = ({} if each is None else dict(dict.items(each)) for each in parts)
+    # Setting a property, such as ``real``, would run an op.
+    properties = [x for x in slots if isinstance(getattr(type(tensor), x, None), property)]
+    if reserved := [*filter(is_internal, (*attributes, *slots)), *properties]:
+        raise RuntimeError(f"a saved tensor cannot set the attribute {reserved[0]!r:.40}")
+    vars(tensor).update(attributes)
     for name, value in slots.items():
         setattr(tensor, name, value)
     return tensor

@@ -7,16 +7,16 @@ import contextlib
 import io
 import os
 import pickle
-import shutil
 import struct
 import sys
 import types
 import zipfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any, NoReturn
 
+from rushlight._checkpoints import dim_names, names
 from rushlight._core import devices, dtypes, formats
+from rushlight._core.files import replacing
 from rushlight._core.names import Names, describe
 from rushlight._ops.pickling import raw_bytes
 from rushlight._ops.storages import CLASS_NAMES, StorageBase, TypedStorage, handle
@@ -24,7 +24,6 @@ from rushlight._tensor.naming import set_names
 from rushlight._tensor.storage import Storage
 from rushlight._tensor.tensor import Tensor, detached, requires_grad
 from rushlight.nn.parameter import Parameter
-from rushlight.serialization import _dim_names, _names
 
 _ALIGNMENT = 64  # Of each record's bytes, so that a reader can map the file.
 
@@ -105,7 +104,7 @@ class _Pickler(pickle._Pickler):
 
     def save_global(self, obj: Any, name: str | None = None) -> None:
         ours = name or obj.__qualname__
-        module = obj.module if type(obj) is _Global else _names.module_in_file(obj, ours)
+        module = obj.module if type(obj) is _Global else names.module_in_file(obj, ours)
         if module is None:
             super().save_global(obj, name)  # type: ignore[misc]
         else:
@@ -213,7 +212,7 @@ def _write_zip(file: IO[bytes], pickled: bytes, pickler: _Pickler) -> None:
         add("data.pkl", pickled)
         add("byteorder", sys.byteorder.encode())
         if any(pickler.dim_names):
-            add(_dim_names.RECORD, _dim_names.encoded(pickler.dim_names))
+            add(dim_names.RECORD, dim_names.encoded(pickler.dim_names))
         for storage, record in pickler.records.items():
             add(f"data/{record.key}", raw_bytes(storage).data)
         add("version", b"3\n")
@@ -221,37 +220,11 @@ def _write_zip(file: IO[bytes], pickled: bytes, pickler: _Pickler) -> None:
 
 def _write_legacy(file: IO[bytes], pickled: bytes, pickler: _Pickler) -> None:
     stream, records = _Stream(file), pickler.records
-    machine = {"protocol_version": _names.LEGACY_VERSION, "little_endian": True}
-    for header in (_names.LEGACY_MAGIC, _names.LEGACY_VERSION, machine):
+    machine = {"protocol_version": names.LEGACY_VERSION, "little_endian": True}
+    for header in (names.LEGACY_MAGIC, names.LEGACY_VERSION, machine):
         stream.write(pickle.dumps(header, 2))
     stream.write(pickled + pickle.dumps([each.key for each in records.values()], 2))
     for storage, record in records.items():
         stream.write(struct.pack("<q", record.count))
         stream.write(raw_bytes(storage).data)
     stream.flush()
-
-
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Yield a new file that takes the place of ``path`` if the block succeeds."""
-    if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
-        # A pipe or a device cannot be replaced. For anything else, open() says what is wrong.
-        with open(path, "wb") as file:
-            yield file
-        return
-    target = os.path.realpath(path)
-    folder = os.path.dirname(target)
-    if not os.path.isdir(folder):
-        raise RuntimeError(f"save: parent directory {folder} does not exist")
-    partial = os.path.join(folder, f".{os.urandom(8).hex()}.partial")
-    try:
-        with open(partial, "xb") as file:
-            if os.path.exists(target):
-                shutil.copymode(target, partial)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(partial)

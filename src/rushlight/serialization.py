@@ -1,14 +1,14 @@
 """Checkpoints, in PyTorch's own format."""
 
 from rushlight import _surface
-from rushlight.serialization._loading import load
-from rushlight.serialization._names import (
+from rushlight._checkpoints.loading import load
+from rushlight._checkpoints.names import (
     add_safe_globals,
     clear_safe_globals,
     get_safe_globals,
     safe_globals,
 )
-from rushlight.serialization._saving import save
+from rushlight._checkpoints.saving import save
 
 __all__ = [
     "add_safe_globals",

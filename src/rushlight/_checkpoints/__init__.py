@@ -1,0 +1,1 @@
+"""Write and read PyTorch's checkpoint format. ``rushlight.serialization`` offers it."""

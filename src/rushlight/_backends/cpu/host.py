@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,13 @@ from rushlight._backends.disk_cache import cache_folder
 from rushlight._backends.threads import get_num_threads
 
 _USUAL_CACHE_BYTES = 512 * 1024
+# The levels of x86-64: each one's vector bytes, and what it needs beyond the level before.
+_LEVELS = {
+    "x86-64": (16, ""),
+    "x86-64-v2": (16, "popcnt ssse3 sse4.2"),
+    "x86-64-v3": (32, "avx2 bmi2 f16c fma lzcnt movbe"),
+    "x86-64-v4": (64, "avx512bw avx512cd avx512dq avx512vl"),
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,18 @@ class Target:
 
 @functools.cache
 def host() -> Target:
+    """Return this processor, or the lesser one that ``RUSHLIGHT_CPU`` names."""
+    cpu = os.environ.get("RUSHLIGHT_CPU") or "native"
+    target = named_target(cpu, "RUSHLIGHT_CPU")
+    if cpu in _LEVELS:
+        has = llvm.get_host_cpu_features()
+        if lacking := [each for each in _LEVELS[cpu][1].split() if not has.get(each)]:
+            raise ValueError(f"RUSHLIGHT_CPU is {cpu}, but this processor lacks {lacking[0]}")
+    return target
+
+
+@functools.cache
+def _native() -> Target:
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
     is_arm = triple.startswith(("aarch64", "arm64"))
     vector_bytes = 64 if features.get("avx512bw") else 32 if features.get("avx2") else 16
@@ -56,17 +76,16 @@ def host() -> Target:
     )
 
 
-def named_target(cpu: str) -> Target:
-    """Return the host, or a level of x86-64 that many processors share."""
-    levels = {"x86-64": 16, "x86-64-v2": 16, "x86-64-v3": 32, "x86-64-v4": 64}
-    known = ["native", *(levels if host().is_x86 else ())]
+def named_target(cpu: str, source: str = "the cpu") -> Target:
+    """Return this processor, or a level of x86-64 that many processors share."""
+    known = ["native", *(_LEVELS if _native().is_x86 else ())]
     if cpu not in known:
-        raise ValueError(f"the cpu must be one of {', '.join(known)}, not {cpu!r}")
+        raise ValueError(f"{source} must be one of {', '.join(known)}, not {cpu!r}")
     if cpu == "native":
-        return host()
-    width = levels[cpu]
+        return _native()
+    width = _LEVELS[cpu][0]
     return Target(
-        host().triple, cpu, "", width, 32 if width == 64 else 16, converts_half=width > 16
+        _native().triple, cpu, "", width, 32 if width == 64 else 16, converts_half=width > 16
     )
 
 

@@ -160,6 +160,67 @@ def test_a_checkpointed_block_draws_the_same_mask_again(gpu):
     assert rl.equal(x.grad, result.detach())
 
 
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpointed_block_runs_again_under_the_gpus_autocast(gpu, reentrant):
+    x, seen = rl.ones(3, 3, device=gpu, requires_grad=True), []
+
+    def block(x):
+        seen.append((product := x @ x).dtype)
+        return product * product
+
+    with rl.autocast("cuda", rl.bfloat16):
+        result = rl.utils.checkpoint.checkpoint(block, x, use_reentrant=reentrant)
+    result.sum().backward()
+    assert seen == [rl.bfloat16] * 2 and x.grad.tolist() == [[36] * 3] * 3
+    assert not rl.is_autocast_enabled("cuda")
+
+
+def test_device_states_are_found_in_nested_arguments(gpu):
+    assert rl.utils.checkpoint.get_device_states(1, [{"x": rl.ones(1, device=gpu)}])[0] == [0]
+
+
+@pytest.mark.parametrize("cast", [None, rl.float32])
+def test_the_older_decorators_of_a_function_follow_autocast(gpu, cast):
+    seen = []
+
+    class Square(rl.autograd.Function):
+        @staticmethod
+        @rl.cuda.amp.custom_fwd(cast_inputs=cast)
+        def forward(ctx, x):
+            seen.append((x.dtype, rl.is_autocast_enabled("cuda")))
+            return x * x
+
+        @staticmethod
+        @rl.cuda.amp.custom_bwd
+        def backward(ctx, grad):
+            seen.append(rl.is_autocast_enabled("cuda"))
+            return grad
+
+    with rl.autocast("cuda"):
+        result = Square.apply(rl.ones(2, dtype=rl.float16, device=gpu, requires_grad=True))
+    result.sum().backward()
+    assert seen == [(cast or rl.float16, not cast), not cast]
+
+
+def test_gradients_are_checked_where_they_are(gpu):
+    x = rl.tensor([0.5, 2.0], dtype=rl.float64, device=gpu, requires_grad=True)
+    assert rl.autograd.gradcheck(rl.sin, x) and rl.autograd.gradgradcheck(rl.sin, x)
+
+
+def test_the_default_device_module_is_the_gpus(gpu):
+    assert rl.get_device_module() is rl.cuda
+
+
+@pytest.mark.filterwarnings("error:CUDA is not available")
+@pytest.mark.parametrize("names", [["CPU", "CUDA"], ["CUDA"]])
+def test_the_profiler_takes_the_gpu_as_an_activity(gpu, names):
+    activities = [rl.profiler.ProfilerActivity[each] for each in names]
+    assert rl.profiler.supported_activities().issuperset(activities)
+    with rl.profiler.profile(activities=activities) as profile:
+        rl.ones(3, device=gpu).exp()
+    assert "aten::exp" in profile.key_averages().table()
+
+
 @SIZES
 @pytest.mark.parametrize("zipped", [True, False])
 def test_checkpoints_remember_their_device(gpu, rows, zipped):

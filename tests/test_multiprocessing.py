@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+from unittest import mock
 
 import pytest
 
@@ -86,3 +87,11 @@ def test_one_failure_ends_all_processes(action, error, message):
     with pytest.raises(error, match=message) as caught:
         rl.multiprocessing.start_processes(work, nprocs=2, start_method="fork")
     assert caught.value.error_index == 1 and not rl.multiprocessing.active_children()
+
+
+def test_a_pipe_that_raises_once_closed_as_on_windows_is_no_failure():
+    report = mock.MagicMock()
+    report.__enter__().poll.side_effect = BrokenPipeError
+    context = rl.multiprocessing.ProcessContext([mock.Mock(exitcode=0)], [report])
+    with mock.patch("rushlight.multiprocessing.wait", return_value=[report]):
+        assert context.join()

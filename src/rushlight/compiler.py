@@ -56,7 +56,7 @@ def reset() -> None:
 
 
 def cudagraph_mark_step_begin() -> None:
-    """Do nothing: there are no CUDA graphs."""
+    """Do nothing: barriers capture and replay CUDA graphs by themselves."""
 
 
 def list_backends(exclude_tags: Any = ()) -> list[str]:

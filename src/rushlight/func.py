@@ -6,7 +6,6 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rushlight._tensor.tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.utils import stateless
 
@@ -15,7 +14,7 @@ __all__ = ["functional_call"]
 
 def functional_call(
     module: Module,
-    parameter_and_buffer_dicts: dict[str, Tensor] | Sequence[dict[str, Tensor]],
+    parameter_and_buffer_dicts: dict[str, Any] | Sequence[dict[str, Any]],
     args: Any = None,
     kwargs: dict[str, Any] | None = None,
     *,

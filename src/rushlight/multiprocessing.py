@@ -10,10 +10,9 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable
+from multiprocessing import *  # noqa: F403
 from multiprocessing.connection import wait
 from typing import Any
-
-globals().update({name: getattr(multiprocessing, name) for name in multiprocessing.__all__})
 
 __all__ = [
     "ProcessContext",
@@ -88,7 +87,7 @@ class ProcessContext:
             try:
                 if report.poll():
                     return ProcessRaisedException(f"process {index} raised:\n{report.recv()}")
-            except EOFError:
+            except (EOFError, BrokenPipeError):  # On Windows, polling a closed pipe raises.
                 pass  # It is ending, with nothing to say.
         process.join()
         if not (code := process.exitcode):

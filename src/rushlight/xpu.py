@@ -1,11 +1,17 @@
 """Intel's GPUs, which rushlight does not use."""
 
+from collections.abc import Callable
+from typing import Any
+
 from rushlight import _absent
 
 _NEED_A_DEVICE = _absent.refusing(
     __name__, "current_device get_device_name synchronize", AssertionError
 )
 globals().update(_NEED_A_DEVICE)
+current_device: Callable[..., Any]
+get_device_name: Callable[..., Any]
+synchronize: Callable[..., Any]
 
 __all__ = [
     "device_count",

@@ -123,3 +123,9 @@ def test_bad_inputs_raise_or_warn():
         assert rl.autograd.gradcheck(rl.sin, leaf(rl, 2, dtype="float32"), eps=1e-2, atol=1e-3)
     with pytest.raises(NotImplementedError, match="forward-mode"):
         rl.autograd.gradcheck(rl.sin, leaf(rl, 2), check_forward_ad=True)
+
+
+def test_outputs_in_a_dict_are_checked():
+    x = rl.tensor([0.5, 2.0], dtype=rl.float64, requires_grad=True)
+    assert rl.autograd.gradcheck(lambda x: {"y": x * x}, x)
+    assert not rl.autograd.gradcheck(lambda x: {"y": x * x.detach()}, x, raise_exception=False)

@@ -8,11 +8,14 @@ import subprocess
 import sys
 import sysconfig
 import time
+import types
 from pathlib import Path
 
 import pytest
 import torch
 from support import run_python
+
+from rushlight._cli import ranks
 
 PROGRAMS = Path(__file__).with_name("programs")
 RUSHLIGHT = [sys.executable, "-m", "rushlight", "run"]
@@ -190,3 +193,9 @@ def test_without_the_extra_it_imports_and_says_what_to_install():
             _cli.main(["run", "--nproc", "2", "program.py"])
     """
     assert "rushlight[mpi]" in run_python(source)
+
+
+def test_windows_is_told_to_use_mpiexec(monkeypatch):
+    monkeypatch.setattr(ranks, "sys", types.SimpleNamespace(platform="win32"))
+    with pytest.raises(ranks.Refusal, match="mpiexec -n 2 rushlight run"):
+        ranks.start("2", ["program.py"])

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from rushlight._backends.threads import usable_cores
 from rushlight._cli.launching import Refusal
+from rushlight._ranks import job
 
 _COMMAND = "RUSHLIGHT_RANK_COMMAND"  # An argument such as ":" would mean something to mpiexec.
 # What each launcher calls the size and the rank, in the job and then on this machine.
@@ -26,14 +27,14 @@ _NAMES = ("WORLD_SIZE", "RANK", "LOCAL_WORLD_SIZE", "LOCAL_RANK")
 
 def start(count: str, words: list[str]) -> NoReturn:
     """Become ``mpiexec``, which passes signals on, and ends every rank when one fails."""
-    from rushlight.distributed import _job
-
     if not count.isdecimal() or not int(count):
         raise Refusal(f"--nproc needs a positive number, not {count!r}")
+    if sys.platform == "win32":  # There exec returns to the shell at once, and splits arguments.
+        raise Refusal(f"--nproc is not supported on Windows; use mpiexec -n {count} rushlight run")
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     launcher = shutil.which("mpiexec", path=path)
-    if launcher is None or not _job.is_installed():
-        raise Refusal(f"--nproc needs the mpi extra: {_job.INSTALL}")
+    if launcher is None or not job.is_installed():
+        raise Refusal(f"--nproc needs the mpi extra: {job.INSTALL}")
     settings = {
         "OMP_NUM_THREADS": str(max(usable_cores() // int(count), 1)),
         "PYTHONUNBUFFERED": "1",
@@ -57,8 +58,6 @@ def in_its_place() -> Iterator[None]:
     if given is None or "RANK" in os.environ:  # Then this is no rank, or only a rank's child.
         yield
         return
-    from rushlight.distributed import _job
-
     for name, own, slurms in zip(_NAMES, given, _PLACES[-1]):
         if value := os.environ.get(own, os.environ.get(slurms)):
             os.environ[name] = value
@@ -66,10 +65,10 @@ def in_its_place() -> Iterator[None]:
     if neighbours.isdecimal():
         share = max((os.cpu_count() or 1) // int(neighbours), 1)
         os.environ.setdefault("OMP_NUM_THREADS", str(min(usable_cores(), share)))
-    if given is not _PLACES[-1] and _job.is_installed():
-        _job.mpi()  # A launcher overlooks a rank that exits before it has joined.
+    if given is not _PLACES[-1] and job.is_installed():
+        job.mpi()  # A launcher overlooks a rank that exits before it has joined.
     try:
         yield
     except BaseException as error:
-        _job.has_failed = not isinstance(error, SystemExit) or bool(error.code)
+        job.has_failed = not isinstance(error, SystemExit) or bool(error.code)
         raise

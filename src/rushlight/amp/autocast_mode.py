@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from rushlight._backends.cuda import driver
 from rushlight._core import devices, dtypes
@@ -13,6 +13,7 @@ from rushlight._ops import casting
 
 __all__ = ["autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
+_F = TypeVar("_F", bound=Callable[..., Any])
 _HALF_TYPES = (dtypes.bfloat16, dtypes.float16)
 
 
@@ -68,14 +69,14 @@ class autocast:
     def __exit__(self, *error: object) -> None:
         self._set(*self._outer.pop())
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def __call__(self, function: _F) -> _F:
         @functools.wraps(function)
         def in_region(*args: Any, **kwargs: Any) -> Any:
             # A new one for each call, since threads may share the function.
             with autocast(self.device, self.fast_dtype, self._enabled, self._cache_enabled):
                 return function(*args, **kwargs)
 
-        return in_region
+        return cast(_F, in_region)
 
 
 def custom_fwd(

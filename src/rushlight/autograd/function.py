@@ -6,7 +6,7 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rushlight._core import interception
 from rushlight._core.names import Names
@@ -73,6 +73,10 @@ class FunctionCtx:
         if name in _OF_THE_NODE and hasattr(self, "_node"):
             return getattr(self._node(), name)
         raise AttributeError(f"this Function's ctx has no attribute {name!r}")
+
+    if TYPE_CHECKING:  # Users set attributes of their own.
+
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
 
 class Function:

@@ -8,7 +8,7 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast, overload
 
 from rushlight._tensor.tape import mode as _mode
 
@@ -38,6 +38,12 @@ class _Switch:
 
     _enabled: bool
     _inference: bool | None = None  # None leaves that setting alone.
+
+    @overload
+    def __new__(cls, function: _F, /) -> _F: ...  # type: ignore[misc]
+
+    @overload
+    def __new__(cls, mode: bool = ...) -> Self: ...
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         return cls()(args[0]) if args and callable(args[0]) else super().__new__(cls)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._nests import tensors_within
 from rushlight._ops.history import grad
 from rushlight._tensor import host, tape
 from rushlight._tensor.tensor import Tensor
@@ -89,11 +90,11 @@ def gradgradcheck(
     args = _as_tuple(inputs)
 
     def tracked_outputs(*given: Any) -> list[Tensor]:
-        return [each for each in _tensors_in(func(*given)) if each.requires_grad]
+        return [each for each in tensors_within(func(*given)) if each.requires_grad]
 
     def backward_pass(*given: Any) -> tuple[Tensor, ...]:
         own, vector = given[: len(args)], given[len(args) :]
-        wanted = [each for each in _tensors_in(own) if each.requires_grad]
+        wanted = [each for each in tensors_within(own) if each.requires_grad]
         found = grad(tracked_outputs(*own), wanted, vector, create_graph=True, allow_unused=True)
         return tuple(each for each in found if each is not None)
 
@@ -128,7 +129,7 @@ class _Check:
     ) -> None:
         self.func, self.args = func, args
         self.eps, self.atol, self.rtol, self.nondet_tol = eps, atol, rtol, nondet_tol
-        self.inputs = [each for each in _tensors_in(args) if each.requires_grad]
+        self.inputs = [each for each in tensors_within(args) if each.requires_grad]
         _check_inputs(self.inputs)
         results = self._call()
         # An output without history counts as declared constant, unless they all are without.
@@ -172,7 +173,7 @@ class _Check:
                 raise GradcheckError(f"backward ignores the gradient that it gets for output {at}")
 
     def _call(self) -> list[Tensor]:
-        return list(_tensors_in(self.func(*self.args)))
+        return list(tensors_within(self.func(*self.args)))
 
     def _differences(self, input: Tensor, step: np.ndarray) -> dict[int, np.ndarray]:
         """Move ``input`` itself, since ``func`` may reach it other than through its arguments."""
@@ -226,14 +227,6 @@ def _as_tuple(given: Any) -> tuple[Any, ...]:
     return tuple(given) if isinstance(given, (tuple, list)) else (given,)
 
 
-def _tensors_in(given: Any) -> Iterator[Tensor]:
-    if isinstance(given, Tensor):
-        yield given
-    elif isinstance(given, (tuple, list)):
-        for each in given:
-            yield from _tensors_in(each)
-
-
 def _count(tensor: Tensor) -> int:
     return tensor.numel() * (1 + tensor.dtype.is_complex)
 
@@ -255,7 +248,7 @@ def _coordinates(tensor: Tensor) -> np.ndarray:
 
 def _from_coordinates(coordinates: np.ndarray, like: Tensor) -> Tensor:
     values = coordinates.view(np.complex128) if like.dtype.is_complex else coordinates
-    return host.adopt(values.reshape(like.shape).astype(like.dtype._numpy))
+    return host.adopt(values.reshape(like.shape).astype(like.dtype._numpy), like.device)
 
 
 def _random_like(tensor: Tensor, rng: np.random.Generator, spaced: bool) -> Tensor:

@@ -157,10 +157,8 @@ class profile:
     def function_events(self) -> EventList:
         self._check_finished()
         if self._events is None:
-            timelines, limit = (
-                [x for run in self._runs for x in run],
-                self.post_processing_timeout_s,
-            )
+            timelines = [each for run in self._runs for each in run]
+            limit = self.post_processing_timeout_s
             deadline = math.inf if limit is None else time.monotonic() + limit
             options = self.with_modules or self.with_stack, self.with_flops
             events = EventList(profile_memory=self.profile_memory)

@@ -63,7 +63,7 @@ class _Costs:
     flops: int = 0
     count: int = 0
 
-    # There is no other device.
+    # A GPU's kernels are counted with the times above, so these stay at zero.
     device_type, device_index, use_device, node_id = DeviceType.CPU, -1, None, -1
     device_time = device_time_total = self_device_time_total = 0
     cuda_time = cuda_time_total = self_cuda_time_total = 0

@@ -1,4 +1,4 @@
-"""Questions and switches for the libraries under PyTorch, which rushlight does without."""
+"""Questions and switches for the libraries under PyTorch. Only some for a GPU have an effect."""
 
 from rushlight.backends import cpu, cuda, cudnn, mha, mkl, mkldnn, mps, nnpack, openmp, opt_einsum
 

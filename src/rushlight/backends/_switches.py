@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from rushlight._backends.cuda import settings
+from rushlight._backends.cuda import driver, settings
 from rushlight._backends.threads import get_num_threads
 from rushlight._core import devices
 from rushlight._runtime import barrier, pending
@@ -100,8 +100,9 @@ def get_num_interop_threads() -> int:
 
 
 def get_device_module(device: Any = None) -> ModuleType:
-    """Return the module, such as ``cuda``, that manages a kind of device; by default ``cpu``."""
-    kind = "cpu" if device is None else devices.device(device).type
+    """Return the module that manages a kind of device; by default a GPU's if any."""
+    default = "cuda" if driver.probe()[0] else "cpu"
+    kind = devices.device(default if device is None else device).type
     if kind not in ("cpu", "cuda", "mps", "xpu"):
         raise RuntimeError(f"get_device_module: no module manages '{kind}' devices")
     return importlib.import_module(f"rushlight.{kind}")

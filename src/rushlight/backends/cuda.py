@@ -2,12 +2,25 @@
 
 import contextlib
 import importlib.util
-from typing import Any
+from collections.abc import Callable
 
 from rushlight._backends.cuda import settings
 from rushlight.backends import _switches
 
-__all__ = ["is_built", "is_flash_attention_available", "matmul", "sdp_kernel"]
+__all__ = [
+    "cudnn_sdp_enabled",
+    "enable_cudnn_sdp",
+    "enable_flash_sdp",
+    "enable_math_sdp",
+    "enable_mem_efficient_sdp",
+    "flash_sdp_enabled",
+    "is_built",
+    "is_flash_attention_available",
+    "math_sdp_enabled",
+    "matmul",
+    "mem_efficient_sdp_enabled",
+    "sdp_kernel",
+]
 
 
 class _Matmul:
@@ -52,7 +65,7 @@ def sdp_kernel(*args: bool, **kwargs: bool) -> contextlib.AbstractContextManager
     return contextlib.nullcontext()
 
 
-def _add_attention_switch(kernel: str) -> None:
+def _attention_switch(kernel: str) -> tuple[Callable[[bool], None], Callable[[], bool]]:
     def enable(enabled: bool) -> None:
         """Note whether CUDA may use this kernel for attention."""
         settings.attention_kernels[kernel] = enabled
@@ -61,12 +74,12 @@ def _add_attention_switch(kernel: str) -> None:
         """Return whether CUDA may use this kernel for attention."""
         return settings.attention_kernels[kernel]
 
-    named: dict[str, Any] = {f"enable_{kernel}_sdp": enable, f"{kernel}_sdp_enabled": is_enabled}
-    for name, function in named.items():
-        function.__name__ = function.__qualname__ = name
-    globals().update(named)
-    __all__.extend(named)
+    enable.__name__ = enable.__qualname__ = f"enable_{kernel}_sdp"
+    is_enabled.__name__ = is_enabled.__qualname__ = f"{kernel}_sdp_enabled"
+    return enable, is_enabled
 
 
-for _kernel in settings.attention_kernels:
-    _add_attention_switch(_kernel)
+enable_flash_sdp, flash_sdp_enabled = _attention_switch("flash")
+enable_mem_efficient_sdp, mem_efficient_sdp_enabled = _attention_switch("mem_efficient")
+enable_math_sdp, math_sdp_enabled = _attention_switch("math")
+enable_cudnn_sdp, cudnn_sdp_enabled = _attention_switch("cudnn")

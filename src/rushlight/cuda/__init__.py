@@ -3,7 +3,7 @@
 import contextlib
 import types
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from rushlight._backends.cuda import driver as _driver
 from rushlight._core import devices
@@ -26,6 +26,10 @@ _TYPES = {
     for name, cpu in legacy.TYPES.items()
 }
 globals().update(_TYPES)
+if TYPE_CHECKING:  # For those types.
+
+    def __getattr__(name: str) -> Any: ...
+
 
 __all__ = [
     "OutOfMemoryError",

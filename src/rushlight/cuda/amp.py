@@ -24,10 +24,10 @@ def autocast(
 
 
 def custom_fwd(fwd: Callable[..., Any] | None = None, *, cast_inputs: Any = None) -> Any:
-    """Return ``fwd``: inputs are cast only under CUDA's autocast, which is never on."""
-    return custom_fwd if fwd is None else fwd
+    """Return ``amp.custom_fwd(..., device_type="cuda")``."""
+    return amp.custom_fwd(fwd, device_type="cuda", cast_inputs=cast_inputs)
 
 
 def custom_bwd(bwd: Callable[..., Any]) -> Callable[..., Any]:
-    """Return ``bwd``, for which there is no state of CUDA's autocast to restore."""
-    return bwd
+    """Return ``amp.custom_bwd(..., device_type="cuda")``."""
+    return amp.custom_bwd(bwd, device_type="cuda")

@@ -16,11 +16,13 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._ops.factories import zeros
+from rushlight._ranks import job
+from rushlight._ranks.packing import end_to_end, flat, write
 from rushlight._tensor.tensor import Tensor
-from rushlight.distributed import _groups, _job, _nccl
+from rushlight.distributed import _groups, _nccl
 from rushlight.distributed._groups import ProcessGroup
 from rushlight.distributed._mpi import ReduceOp
-from rushlight.distributed._work import Step, Work, end_to_end, flat, unfinished, write
+from rushlight.distributed._work import Step, Work, unfinished
 
 _ON_BOOLS = {ReduceOp.SUM: ReduceOp.MAX, ReduceOp.PRODUCT: ReduceOp.MIN}
 _BITWISE = (ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR)
@@ -36,8 +38,11 @@ class _Call(NamedTuple):
     averages: bool = False
 
 
-def _collective(describe: Callable[..., _Call]) -> Callable[..., Work | None]:
-    """``describe`` gets a ``group`` that this rank is in. On other ranks the call does nothing."""
+def _collective(describe: Callable[..., _Call]) -> Callable[..., Any]:
+    """``describe`` gets a ``group`` that this rank is in. On other ranks the call does nothing.
+
+    The result is a ``Work`` or None as the arguments say, so a type checker is told ``Any``.
+    """
     signature = inspect.signature(describe)
 
     @functools.wraps(describe)
@@ -54,9 +59,7 @@ def _collective(describe: Callable[..., _Call]) -> Callable[..., Work | None]:
 def _start(name: str, call: _Call, group: ProcessGroup, is_async: bool) -> Work | None:
     turn = group._turn(name, group._ranks, "collective")
     steps = [_agreement(name, call, group)]
-    if not is_async or group._uses_nccl(
-        call.source
-    ):  # Nothing could stop a GPU that waits in vain.
+    if not is_async or group._uses_nccl(call.source):  # Nothing can stop a GPU that waits in vain.
         Work(turn, [steps.pop()]).wait()
     step = getattr(group._transport(call.source), call.method)(call.source, *call.arguments)
 
@@ -82,10 +85,8 @@ def _agreement(name: str, call: _Call, group: ProcessGroup) -> Step:
     if call.method == "exchange":
         for rank, (sent, received) in enumerate(zip(*call.arguments)):
             balance += _checksum(me, rank, sent) - _checksum(rank, me, received)
-        own, what = (
-            _checksum(what),
-            f"{what}, to send {call.arguments[0]} and get {call.arguments[1]} elements",
-        )
+        own = _checksum(what)
+        what += f", to send {call.arguments[0]} and get {call.arguments[1]} elements"
     else:
         what = ", ".join([what, f"with {x.numel()} elements", *map(str, call.arguments)])
         own = _checksum(what, call.averages)
@@ -97,7 +98,7 @@ def _agreement(name: str, call: _Call, group: ProcessGroup) -> Step:
                 f"the ranks' collectives do not match: rank {_groups.get_rank()} called {what}"
             )
 
-    return Step(group._comm.Iallreduce(_job.mpi().IN_PLACE, sums), check)
+    return Step(group._comm.Iallreduce(job.mpi().IN_PLACE, sums), check)
 
 
 def _reduction(
@@ -135,7 +136,7 @@ def _only(group: ProcessGroup, rank: int, count: int) -> list[int]:
     return [count * (each == rank) for each in range(group.size())]
 
 
-def barrier(group: Any = None, async_op: bool = False, device_ids: Any = None) -> Work | None:
+def barrier(group: Any = None, async_op: bool = False, device_ids: Any = None) -> Any:
     """Wait until every rank has made this call, and finish the group's earlier collectives."""
     if (found := _groups.chosen(group)) is None:
         return None

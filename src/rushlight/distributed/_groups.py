@@ -12,8 +12,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._backends.cuda import driver
+from rushlight._ranks import job
 from rushlight._tensor.tensor import Tensor
-from rushlight.distributed import _job, _mpi, _nccl, _work
+from rushlight.distributed import _mpi, _nccl, _work
 
 _TIMEOUT = datetime.timedelta(minutes=30)
 _made: collections.Counter[tuple[int, ...]] = collections.Counter()
@@ -29,7 +30,7 @@ class ProcessGroup:
     """Some ranks, with a line of their own for collectives."""
 
     def __init__(self, ranks: Sequence[int], backend: str, timeout: datetime.timedelta) -> None:
-        world = _job.mpi().COMM_WORLD
+        world = job.mpi().COMM_WORLD
         self._ranks, self._backend, self._timeout = tuple(ranks), backend, timeout
         self._comm = world.Create_group(world.group.Incl(self._ranks))
         _made[self._ranks] += 1
@@ -59,12 +60,12 @@ class ProcessGroup:
             )
         return self._by_nccl
 
-    def _turn(self, name: str, ranks: Sequence[int], key: Any, own_key: Any = None) -> _job.Turn:
+    def _turn(self, name: str, ranks: Sequence[int], key: Any, own_key: Any = None) -> job.Turn:
         """Count an operation under ``own_key``. Its peers count their part of it under ``key``."""
         own_key = self._key, own_key or key
-        _job.issued[own_key] += 1
-        return _job.Turn(
-            name, ranks, (self._key, key), _job.issued[own_key], self._timeout.total_seconds()
+        job.issued[own_key] += 1
+        return job.Turn(
+            name, ranks, (self._key, key), job.issued[own_key], self._timeout.total_seconds()
         )
 
     def _root(self, name: str, rank: int | None, group_rank: int | None) -> int:
@@ -97,7 +98,7 @@ def chosen(group: Any) -> ProcessGroup | None:
         hint = (
             "call init_process_group first"
             if is_available()
-            else f"it needs the mpi extra: {_job.INSTALL}"
+            else f"it needs the mpi extra: {job.INSTALL}"
         )
         raise ValueError(f"the default process group has not been initialized; {hint}")
     return None if group == GroupMember.NON_GROUP_MEMBER else group or GroupMember.WORLD
@@ -105,7 +106,7 @@ def chosen(group: Any) -> ProcessGroup | None:
 
 def is_available() -> bool:
     """Return whether the ``mpi`` extra is installed."""
-    return _job.is_installed()
+    return job.is_installed()
 
 
 is_mpi_available = is_gloo_available = is_available
@@ -144,7 +145,7 @@ def init_process_group(
         raise _not_connected(
             size, "was started by multiprocessing", ", with RANK in place of spawn's index"
         )
-    world = _job.mpi().COMM_WORLD
+    world = job.mpi().COMM_WORLD
     if size not in (0, world.size):
         raise _not_connected(size, f"is in an MPI job of {world.size}")
     if rank not in (-1, world.rank):
@@ -210,29 +211,29 @@ def get_world_size(group: Any = None) -> int:
     return found.size() if (found := chosen(group)) else -1
 
 
-def joined(group: Any) -> ProcessGroup:
+def _joined(group: Any) -> ProcessGroup:
     if (found := chosen(group)) is None:
         raise ValueError("this rank is not in the group")
     return found
 
 
 def get_backend(group: Any = None) -> str:
-    return joined(group)._backend
+    return _joined(group)._backend
 
 
 def get_process_group_ranks(group: Any) -> list[int]:
-    return list(joined(group)._ranks)
+    return list(_joined(group)._ranks)
 
 
 def get_global_rank(group: Any, group_rank: int) -> int:
-    ranks = joined(group)._ranks
+    ranks = _joined(group)._ranks
     if not 0 <= group_rank < len(ranks):
         raise ValueError(f"a group of {len(ranks)} has no rank {group_rank}")
     return ranks[group_rank]
 
 
 def get_group_rank(group: Any, global_rank: int) -> int:
-    ranks = joined(group)._ranks
+    ranks = _joined(group)._ranks
     if global_rank not in ranks:
         raise ValueError(f"rank {global_rank} is not in the group {list(ranks)}")
     return ranks.index(global_rank)

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
+from rushlight._ranks.job import mpi
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
-from rushlight.distributed._job import mpi
 from rushlight.distributed._work import Step
 
 

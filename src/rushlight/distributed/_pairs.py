@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._ranks import job
+from rushlight._ranks.packing import flat, write
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
-from rushlight.distributed import _groups, _job, _mpi
-from rushlight.distributed._work import Step, Work, flat, write
+from rushlight.distributed import _groups, _mpi
+from rushlight.distributed._work import Step, Work
 
 
 def isend(
@@ -40,7 +42,7 @@ def irecv(
     """Start to fill a tensor from ``src`` or, without one, from any rank."""
     if (found := _groups.chosen(group)) is None:
         return None
-    mpi, is_open = _job.mpi(), src is group_src is None
+    mpi, is_open = job.mpi(), src is group_src is None
     peer = mpi.ANY_SOURCE if is_open else found._local("src", src, group_src)
     senders = () if is_open else (found._ranks[peer],)
     turn = found._turn("recv", senders, ("to", found.rank(), tag), ("from", peer, tag))

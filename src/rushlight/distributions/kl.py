@@ -6,10 +6,9 @@ import functools
 import itertools
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 from rushlight._tensor.tensor import Tensor
-from rushlight.distributions import _divergences
+from rushlight.distributions._divergences import RULES, Rule
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.independent import Independent
 from rushlight.distributions.transformed_distribution import TransformedDistribution
@@ -17,8 +16,7 @@ from rushlight.distributions.utils import _sum_rightmost
 
 __all__ = ["kl_divergence", "register_kl"]
 
-Rule = Callable[[Any, Any], Tensor]
-_KL_REGISTRY: dict[tuple[type, type], Rule] = dict(_divergences.RULES)
+_KL_REGISTRY: dict[tuple[type, type], Rule] = dict(RULES)
 
 
 def register_kl(type_p: type, type_q: type) -> Callable[[Rule], Rule]:

@@ -29,7 +29,7 @@ class TransformedDistribution(Distribution):
     def __init__(
         self,
         base_distribution: Distribution,
-        transforms: Transform | list[Transform],
+        transforms: Transform | list[Any],
         validate_args: bool | None = None,
     ) -> None:
         self.transforms = transforms if isinstance(transforms, list) else [transforms]

@@ -24,7 +24,7 @@ from rushlight._tensor import tape
 from rushlight._tensor.tensor import Tensor, requires_grad
 from rushlight.jit import _trees
 from rushlight.jit._state import Snapshot, Wrapper
-from rushlight.nn.modules._hooks import ALL_MODULES, Hookable
+from rushlight.nn.modules.module import ALL_MODULES
 
 if TYPE_CHECKING:
     from rushlight.jit._recording import Recording
@@ -162,7 +162,7 @@ def _anywhere(layout: Layout) -> Layout:
     return layout.restride(layout.shape, layout.strides, -layout.offset)
 
 
-def _has_hooks(module: Hookable) -> bool:
+def _has_hooks(module: Any) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
 
 

@@ -29,4 +29,4 @@ __all__ = [
     "parallel",
     "utils",
 ]
-__all__ += modules.__all__
+__all__ += modules.__all__  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""PyTorch's choice between kernels for ``scaled_dot_product_attention``. Here there is one."""
+"""PyTorch's choice between kernels for ``scaled_dot_product_attention``. It has no effect."""
 
 from __future__ import annotations
 

@@ -46,4 +46,6 @@ def _declare(rank: int) -> list[Callable[..., Tensor]]:
     return [by_input, by_weight]
 
 
-globals().update({each.__name__: each for rank in (1, 2, 3) for each in _declare(rank)})
+conv1d_input, conv1d_weight = _declare(1)
+conv2d_input, conv2d_weight = _declare(2)
+conv3d_input, conv3d_weight = _declare(3)

@@ -25,7 +25,7 @@ __all__ = [
     "required",
 ]
 
-ParamsT = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
+ParamsT = Iterable[Tensor | tuple[str, Tensor] | dict[str, Any]]
 StateDict = dict[str, Any]
 _Hook = Callable[..., Any]
 

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
+from rushlight._backends.cuda import driver
 from rushlight.autograd import profiler as older
 from rushlight.autograd.profiler import ProfilerActivity, record_function
 from rushlight.autograd.profiler_util import EventList
@@ -37,7 +38,7 @@ _RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
 
 
 def supported_activities() -> set[ProfilerActivity]:
-    return {ProfilerActivity.CPU}
+    return {ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if driver.probe()[0] else [])}
 
 
 def schedule(
@@ -131,7 +132,9 @@ class profile:
         self.step_num = 0
         self.current_action = self.schedule(0)
         self.profiler: older.profile | None = None  # Until a window or its warm-up has begun.
+        has_gpu = ProfilerActivity.CUDA in self.activities & supported_activities()
         self._recorder = older.profile(
+            use_cuda=has_gpu,
             use_cpu=ProfilerActivity.CPU in self.activities,
             record_shapes=record_shapes,
             profile_memory=profile_memory,

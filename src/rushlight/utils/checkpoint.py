@@ -18,6 +18,7 @@ from typing import Any
 from rushlight._backends.cuda import driver
 from rushlight._core import dtypes
 from rushlight._core.layout import Layout
+from rushlight._nests import tensors_within
 from rushlight._ops import casting
 from rushlight._ops.generators import defaults_in_use, gpu_generator
 from rushlight._tensor import backward as engine
@@ -42,6 +43,7 @@ __all__ = [
 ]
 
 _Context = AbstractContextManager[Any]
+_Autocast = dict[str, tuple[bool, dtypes.dtype]]  # By device type: whether it is on, and its dtype.
 
 
 class CheckpointError(RuntimeError):
@@ -157,23 +159,24 @@ class _Setting:
     def restored(self) -> Iterator[None]:
         autocast = _autocast_now()
         try:
-            _set_autocast(*self.autocast)
+            _set_autocast(self.autocast)
             with fork_rng(enabled=bool(self.rng_states)), enable_grad():
                 for generator, state in self.rng_states.items():
                     generator.set_state(state)
                 with naming.ignored(self.ignores_names):
                     yield
         finally:
-            _set_autocast(*autocast)
+            _set_autocast(autocast)
 
 
-def _autocast_now() -> tuple[bool, dtypes.dtype]:
-    return casting.is_enabled("cpu"), casting.get_dtype("cpu")
+def _autocast_now() -> _Autocast:
+    return {kind: (casting.is_enabled(kind), casting.get_dtype(kind)) for kind in ("cpu", "cuda")}
 
 
-def _set_autocast(enabled: bool, dtype: dtypes.dtype) -> None:
-    casting.set_enabled("cpu", enabled)
-    casting.set_dtype("cpu", dtype)
+def _set_autocast(settings: _Autocast) -> None:
+    for kind, (enabled, dtype) in settings.items():
+        casting.set_enabled(kind, enabled)
+        casting.set_dtype(kind, dtype)
 
 
 class _Slot:
@@ -334,7 +337,7 @@ def check_backward_validity(inputs: Iterable[Any]) -> None:
 
 def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
     """Return the accelerators that hold any of ``args``, and their generators' states."""
-    found = sorted({x.get_device() for x in args if isinstance(x, Tensor) and x.is_cuda})
+    found = sorted({x.get_device() for x in tensors_within(args) if x.is_cuda})
     return found, [gpu_generator.get_state() for _ in found]
 
 

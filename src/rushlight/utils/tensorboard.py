@@ -28,6 +28,7 @@ __all__ = ["SummaryWriter"]
 _GROWING = 1e-12 * 1.1 ** np.arange(774)  # Each bin is a tenth wider than the last, up to 1e20.
 _EDGES = np.concatenate([-_GROWING[::-1], [0], _GROWING])
 _ROW = 8  # Images in a row of a grid.
+_UNSUPPORTED = ("audio", "embedding", "figure", "graph", "mesh", "pr_curve", "video")
 
 
 def _array(value: Any) -> np.ndarray:
@@ -174,15 +175,7 @@ class SummaryWriter:
         self._writers.pop(run).close()
 
     def __getattr__(self, name: str) -> Any:
-        if name.removeprefix("add_") in (
-            "audio",
-            "embedding",
-            "figure",
-            "graph",
-            "mesh",
-            "pr_curve",
-            "video",
-        ):
+        if name.removeprefix("add_") in _UNSUPPORTED:
             raise NotImplementedError(f"SummaryWriter.{name} is not supported by rushlight")
         raise AttributeError(f"SummaryWriter has no attribute {name!r}")
 

@@ -62,6 +62,9 @@ twin(x).backward()
 assert grad_of(twin) == 2 and model.module.weight.grad is None
 
 rows = torch.tensor([[1.0], [2], [6]], dtype=torch.float64)
-found = nn.SyncBatchNorm(1).double()(rows[2:] if RANK else rows[:2])
-torch.testing.assert_close(found, nn.BatchNorm1d(1).double()(rows).split(2)[RANK])
+for momentum in (0.3, None):
+    shared, whole = (x(1, momentum=momentum).double() for x in (nn.SyncBatchNorm, nn.BatchNorm1d))
+    for batch in (rows, rows * 3):
+        torch.testing.assert_close(shared(batch.split(2)[RANK]), whole(batch).split(2)[RANK])
+    torch.testing.assert_close(shared.state_dict(), whole.state_dict())
 sys.stdout.write(f"rank {RANK} is right\n")

@@ -1,6 +1,8 @@
 """Every module class, grouped in files as PyTorch groups them."""
 
 # ruff: noqa: F403
+import typing as _typing
+
 from rushlight.nn.modules._lazy_layers import *
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.adaptive import *
@@ -16,7 +18,7 @@ from rushlight.nn.modules.instancenorm import *
 from rushlight.nn.modules.linear import *
 from rushlight.nn.modules.linear_cross_entropy_options import *
 from rushlight.nn.modules.loss import *
-from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.module import Module as Module
 from rushlight.nn.modules.normalization import *
 from rushlight.nn.modules.padding import *
 from rushlight.nn.modules.pixelshuffle import *
@@ -26,4 +28,5 @@ from rushlight.nn.modules.sparse import *
 from rushlight.nn.modules.transformer import *
 from rushlight.nn.modules.upsampling import *
 
-__all__ = sorted(name for name, value in globals().items() if isinstance(value, type))
+if not _typing.TYPE_CHECKING:  # A type checker would take a computed list for an empty one.
+    __all__ = sorted(name for name, value in globals().items() if isinstance(value, type))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight import distributed
 from rushlight._core import dtypes
-from rushlight._ops.batch_norms import batch_norm
+from rushlight._ops.batch_norms import Pair, batch_norm
 from rushlight._ops.factories import empty
 from rushlight._tensor.tensor import Tensor
 from rushlight.nn.modules.module import Module
@@ -94,13 +95,16 @@ class _BatchNorm(_NormBase):
                 momentum = 1 / int(count)
         by_batch = self.training or (mean is None and variance is None)
         try:
-            return batch_norm(
-                input, mean, variance, self.weight, self.bias, by_batch, momentum or 0.0, self.eps
-            )
+            return self._with_statistics(input, (mean, variance), by_batch, momentum or 0.0)
         except RuntimeError:
             if count is not None:  # A batch that is refused does not count.
                 count.sub_(1)
             raise
+
+    def _with_statistics(
+        self, input: Tensor, running: Pair, by_batch: bool, momentum: float
+    ) -> Tensor:
+        return batch_norm(input, *running, self.weight, self.bias, by_batch, momentum, self.eps)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -145,31 +149,27 @@ class SyncBatchNorm(_BatchNorm):
         if input.ndim < 2:
             raise ValueError(f"SyncBatchNorm: expected at least 2D input, got {input.ndim}D")
 
-    def forward(self, input: Tensor) -> Tensor:
-        from rushlight.distributed import _groups, _statistics
+    def _with_statistics(
+        self, input: Tensor, running: Pair, by_batch: bool, momentum: float
+    ) -> Tensor:
+        is_shared = self.training and distributed.is_initialized()
+        if not is_shared or distributed.get_world_size(self.process_group) < 2:
+            return super()._with_statistics(input, running, by_batch, momentum)
+        from rushlight.nn.modules import _shared_statistics
 
-        is_shared = self.training and _groups.is_initialized()
-        if not is_shared or _groups.get_world_size(self.process_group) < 2:
-            return super().forward(input)
-        self._check_input_dim(input)
         if input.size(1) != self.num_features:
             raise RuntimeError(
                 f"SyncBatchNorm: expected {self.num_features} channels, not {input.size(1)}"
             )
-        mean, variance, count = _statistics.moments(input, self.process_group)
-        if self.track_running_stats:
-            self._track(mean.detach(), variance.detach() * (count / (count - 1)))
+        mean, variance, count = _shared_statistics.moments(input, self.process_group)
+        unbiased = variance.detach() * (count / (count - 1))
+        for average, latest in zip(running, (mean.detach(), unbiased)):
+            if average is not None:
+                average.lerp_(latest.view(-1).to(average.dtype), momentum)
         result = (input - mean) * (variance + self.eps).rsqrt()
         result = result if self.weight is None else result * self.weight.view(mean.shape)
-        return (result if self.bias is None else result + self.bias.view(mean.shape)).to(
-            input.dtype
-        )
-
-    def _track(self, mean: Tensor, variance: Tensor) -> None:
-        self.num_batches_tracked.add_(1)
-        momentum = 1 / int(self.num_batches_tracked) if self.momentum is None else self.momentum
-        for running, latest in ((self.running_mean, mean), (self.running_var, variance)):
-            running.lerp_(latest.view(-1).to(running.dtype), momentum)
+        result = result if self.bias is None else result + self.bias.view(mean.shape)
+        return result.to(input.dtype)
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:

@@ -6,18 +6,18 @@ import contextlib
 import functools
 import itertools
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from rushlight import distributed
 from rushlight._core import devices
+from rushlight._nests import tensors_within
 from rushlight._ops.casting import with_tensors_changed
+from rushlight._ranks.packing import end_to_end, write
 from rushlight._tensor import backward, host, tape
 from rushlight._tensor.tensor import Tensor
-from rushlight.distributed import _collectives, _groups, _objects
-from rushlight.distributed._mpi import ReduceOp
-from rushlight.distributed._work import end_to_end, write
 from rushlight.nn.modules.module import Module
 
 __all__ = ["DistributedDataParallel"]
@@ -49,12 +49,10 @@ class DistributedDataParallel(Module):
             raise ValueError(
                 "DistributedDataParallel: a rank has one device; start a rank for each"
             )
-        self.module, self.process_group = module, _groups.joined(process_group)
+        self.module, self.process_group = module, _joined(process_group)
         self.device_ids = list(device_ids) if device_ids else None
-        self.broadcast_buffers, self.find_unused_parameters = (
-            broadcast_buffers,
-            find_unused_parameters,
-        )
+        self.broadcast_buffers = broadcast_buffers
+        self.find_unused_parameters = find_unused_parameters
         self.bucket_bytes_cap = int((bucket_cap_mb or 25) * 2**20)
         self.require_backward_grad_sync = self.require_forward_param_sync = True
         self._require_same_model()
@@ -75,7 +73,7 @@ class DistributedDataParallel(Module):
         if tape.mode.enabled:
             self._is_armed = self.require_backward_grad_sync
         # Its results' hooks serve a second backward pass, and a rank that used no parameter.
-        for each in _tensors(result) if self.require_forward_param_sync else ():
+        for each in tensors_within(result) if self.require_forward_param_sync else ():
             if each.grad_fn is not None:
                 each.register_hook(functools.partial(_on_gradient, weakref.ref(self), True))
         return result
@@ -91,19 +89,19 @@ class DistributedDataParallel(Module):
             self.require_backward_grad_sync = before
 
     def __getstate__(self) -> dict[str, Any]:
-        if self.process_group is not _groups.chosen(None):
+        if self.process_group is not _joined(None):
             raise RuntimeError("DistributedDataParallel can be copied only in the default group")
         return vars(self) | {"process_group": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"process_group": _groups.joined(None)})
+        super().__setstate__(state | {"process_group": _joined(None)})
         self._watch_parameters()
 
     def _require_same_model(self) -> None:
         named = (*self.module.named_parameters(), *self.module.named_buffers())
         models: list[Any] = [None] * self.process_group.size()
         own = [(name, f"{each.dtype}{list(each.shape)}") for name, each in named]
-        _objects.all_gather_object(models, own, self.process_group)
+        distributed.all_gather_object(models, own, self.process_group)
         for rank, model in enumerate(models):
             for first, other in itertools.zip_longest(
                 models[0], model, fillvalue=("nothing", "more")
@@ -123,11 +121,11 @@ class DistributedDataParallel(Module):
                 )
 
     def _broadcast(self, tensors: list[Tensor]) -> None:
-        for bucket in (
-            _buckets(tensors, self.bucket_bytes_cap) if self.process_group.size() > 1 else ()
-        ):
+        if self.process_group.size() == 1:
+            return
+        for bucket in _buckets(tensors, self.bucket_bytes_cap):
             joined = end_to_end(bucket)
-            _collectives.broadcast(joined, group=self.process_group, group_src=0)
+            distributed.broadcast(joined, group=self.process_group, group_src=0)
             if self.process_group.rank():
                 write(bucket, joined)
 
@@ -136,7 +134,7 @@ class DistributedDataParallel(Module):
         self._is_armed, group = False, self.process_group
         parameters = list(self.module.parameters())
         is_used = host.adopt(np.array([each.grad is not None for each in parameters]))
-        _collectives.all_reduce(is_used, ReduceOp.MAX, group)
+        distributed.all_reduce(is_used, distributed.ReduceOp.MAX, group)
         grads = []
         for each in itertools.compress(parameters, is_used.tolist()):
             each.grad = each.detach().clone().zero_() if each.grad is None else each.grad
@@ -145,15 +143,19 @@ class DistributedDataParallel(Module):
         # All are recorded before any is read, so that they join the backward pass's plan.
         shares = [end_to_end(bucket) / group.size() for bucket in buckets]
         for bucket, share in zip(buckets, shares):
-            _collectives.all_reduce(share, group=group)
+            distributed.all_reduce(share, group=group)
             write(bucket, share)
+
+
+def _joined(group: Any) -> distributed.ProcessGroup:
+    if distributed.get_rank(group) < 0:
+        raise ValueError("DistributedDataParallel: this rank is not in the group")
+    return group or distributed.group.WORLD
 
 
 def _on_gradient(reference: Any, arms: bool, _: Tensor) -> None:
     wrapper, running = reference(), backward.current()
-    while (
-        running is not None and running.outer is not None
-    ):  # As a reentrant checkpoint nests them.
+    while running is not None and running.outer is not None:  # A reentrant checkpoint nests passes.
         running = running.outer
     if wrapper is None or running is None or not (arms or wrapper._is_armed):
         return
@@ -173,11 +175,3 @@ def _buckets(tensors: list[Tensor], nbytes: int) -> list[list[Tensor]]:
         bucket.append(each)
         filling[key] = bucket, size + each.nbytes
     return buckets
-
-
-def _tensors(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, (Mapping, list, tuple)):
-        for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors(each)

@@ -63,7 +63,7 @@ def _swapped(module: Module, path: str, tensor: Tensor, given: dict[str, Tensor]
 
 def functional_call(
     module: Module,
-    parameters_and_buffers: dict[str, Tensor],
+    parameters_and_buffers: dict[str, Any],
     args: Any = None,
     kwargs: dict[str, Any] | None = None,
     *,

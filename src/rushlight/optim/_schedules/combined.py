@@ -6,9 +6,7 @@ import bisect
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.optim._schedules.base import (
-    LRScheduler,
-)
+from rushlight.optim._schedules.base import LRScheduler
 from rushlight.optim._schedules.plateau import ReduceLROnPlateau
 from rushlight.optim.optimizer import Optimizer
 

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import math
 
-from rushlight.optim._schedules.base import (
-    LRScheduler,
-    Rates,
-)
+from rushlight.optim._schedules.base import LRScheduler, Rates
 from rushlight.optim.optimizer import Optimizer
 
 

@@ -6,12 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar, SupportsFloat
 
-from rushlight.optim._schedules.base import (
-    LRScheduler,
-    Rates,
-    checked,
-    for_each_group,
-)
+from rushlight.optim._schedules.base import LRScheduler, Rates, checked, for_each_group
 from rushlight.optim.optimizer import Optimizer
 
 

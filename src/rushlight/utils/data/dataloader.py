@@ -14,7 +14,7 @@ from rushlight.utils.data._fetching import Fetcher
 from rushlight.utils.data._pool import Pool
 from rushlight.utils.data._utils.collate import default_collate, default_convert
 from rushlight.utils.data._worker import get_worker_info
-from rushlight.utils.data.dataset import Dataset, IterableDataset
+from rushlight.utils.data.dataset import IterableDataset, _Indexed
 from rushlight.utils.data.sampler import (
     BatchSampler,
     RandomSampler,
@@ -40,7 +40,7 @@ class DataLoader(Generic[_Sample]):
 
     def __init__(
         self,
-        dataset: Dataset[_Sample],
+        dataset: _Indexed[_Sample],
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
@@ -76,8 +76,8 @@ class DataLoader(Generic[_Sample]):
 
         self.dataset: Any = dataset
         self.batch_size = batch_size
-        self.sampler = sampler
-        self.batch_sampler = batch_sampler
+        self.sampler: Any = sampler
+        self.batch_sampler: Any = batch_sampler
         self.num_workers = num_workers
         self.collate_fn = collate_fn
         self.pin_memory = pin_memory
@@ -97,7 +97,7 @@ class DataLoader(Generic[_Sample]):
             raise ValueError(f"a DataLoader's {name} cannot be changed; make a new loader")
         super().__setattr__(name, value)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> _Iterator:
         if not self.num_workers:
             return _LocalIterator(self)
         if not self.persistent_workers:

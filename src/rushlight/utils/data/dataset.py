@@ -7,7 +7,9 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
 
 import rushlight as rl
 from rushlight._tensor.tensor import Tensor
@@ -26,6 +28,12 @@ __all__ = [
 _Sample = TypeVar("_Sample", covariant=True)
 
 
+class _Indexed(Protocol[_Sample]):
+    """Whatever gives samples by index will do as a dataset, such as a list."""
+
+    def __getitem__(self, index: Any, /) -> _Sample: ...
+
+
 class Dataset(Generic[_Sample]):
     """Samples by index. A subclass defines ``__getitem__`` and, usually, ``__len__``.
 
@@ -35,14 +43,14 @@ class Dataset(Generic[_Sample]):
     def __getitem__(self, index: Any) -> _Sample:
         raise NotImplementedError(f"{type(self).__name__} does not define __getitem__")
 
-    def __add__(self, other: Any) -> Dataset[_Sample]:
+    def __add__(self, other: Any) -> ConcatDataset[_Sample]:
         return ConcatDataset([self, other])
 
 
 class IterableDataset(Dataset[_Sample], Iterable[_Sample]):
     """A stream of samples. Each worker iterates its own copy; see ``get_worker_info``."""
 
-    def __add__(self, other: Any) -> Dataset[_Sample]:
+    def __add__(self, other: Any) -> Any:
         return ChainDataset([self, other])
 
 
@@ -96,8 +104,8 @@ class StackDataset(Dataset[Any]):
 class ConcatDataset(Dataset[_Sample]):
     """Indexed datasets, one after another."""
 
-    def __init__(self, datasets: Iterable[Any]) -> None:
-        self.datasets = list(datasets)
+    def __init__(self, datasets: Iterable[_Indexed[_Sample]]) -> None:
+        self.datasets: list[Any] = list(datasets)
         if not self.datasets:
             raise AssertionError("ConcatDataset needs at least one dataset")
         if any(isinstance(each, IterableDataset) for each in self.datasets):
@@ -135,9 +143,11 @@ class ChainDataset(IterableDataset[Any]):
 class Subset(Dataset[_Sample]):
     """The samples of ``dataset`` at ``indices``."""
 
-    def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
-        self.dataset = dataset
-        self.indices = indices
+    def __init__(
+        self, dataset: _Indexed[_Sample], indices: Sequence[int] | Tensor | np.ndarray
+    ) -> None:
+        self.dataset: Any = dataset
+        self.indices: Any = indices
 
     def __getitem__(self, index: Any) -> _Sample:
         if isinstance(index, list):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
+from typing import Any
 
 import rushlight as rl
 from rushlight.utils.data.sampler import Sampler
@@ -18,7 +19,7 @@ class DistributedSampler(Sampler[int]):
 
     def __init__(
         self,
-        dataset: Sized,
+        dataset: Any,
         num_replicas: int | None = None,
         rank: int | None = None,
         shuffle: bool = True,

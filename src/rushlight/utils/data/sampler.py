@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 import rushlight as rl
 from rushlight._tensor.tensor import Tensor
 
@@ -99,8 +101,10 @@ class RandomSampler(Sampler[int]):
 class SubsetRandomSampler(Sampler[int]):
     """The given indices, shuffled."""
 
-    def __init__(self, indices: Sequence[int], generator: rl.Generator | None = None) -> None:
-        self.indices = indices
+    def __init__(
+        self, indices: Sequence[int] | Tensor | np.ndarray, generator: rl.Generator | None = None
+    ) -> None:
+        self.indices: Any = indices
         self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
@@ -116,7 +120,7 @@ class WeightedRandomSampler(Sampler[int]):
 
     def __init__(
         self,
-        weights: Sequence[float],
+        weights: Sequence[float] | Tensor | np.ndarray,
         num_samples: int,
         replacement: bool = True,
         generator: rl.Generator | None = None,

@@ -1,0 +1,1 @@
+"""What ``distributed`` shares with the launcher and with ``nn.parallel``."""

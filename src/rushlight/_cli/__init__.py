@@ -90,10 +90,10 @@ def _write_cpp(folder: str, cpu: str) -> None:
     from pathlib import Path
 
     from rushlight._backends.cpu.host import named_target
-    from rushlight.export import _folders
+    from rushlight._cpp import folders
 
     try:
-        _folders.write(Path(folder), _folders.library(named_target(cpu)))
+        folders.write(Path(folder), folders.library_files(named_target(cpu)))
     except (ValueError, OSError) as error:
         raise Refusal(str(error)) from None
 

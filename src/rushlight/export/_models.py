@@ -6,7 +6,6 @@ import contextlib
 import gc
 import inspect
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,12 +16,13 @@ from rushlight._backends.cpu.host import named_target
 from rushlight._core import memo
 from rushlight._core.dynamic import Refusal
 from rushlight._core.shapes import wrap_dim
+from rushlight._cpp import folders
+from rushlight._cpp.dims import Dim, allows
+from rushlight._cpp.objects import DTYPES, Image
+from rushlight._cpp.programs import Input, Program
 from rushlight._tensor.storage import Storage
 from rushlight._tensor.tensor import Tensor
-from rushlight.export import _folders, _headers
-from rushlight.export._dims import Dim
-from rushlight.export._objects import DTYPES, Image
-from rushlight.export._programs import Input, Program
+from rushlight.export import _header
 from rushlight.nn.modules.module import Module
 
 
@@ -41,7 +41,7 @@ def to_cpp(
     from dims to a ``Dim`` or its name. ``cpu`` is ``"native"``, or ``"x86-64"`` with or without
     ``-v2``, ``-v3`` or ``-v4``. A model that cannot be exported raises, and nothing is written.
     """
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*", name) or name in _headers.TAKEN:
+    if not _header.can_be_namespace(name):
         raise ValueError(f"to_cpp: {name!r} cannot be the name of a C++ namespace")
     examples = [example_inputs] if isinstance(example_inputs, Tensor) else list(example_inputs)
     inputs, sizes = _inputs(model, examples, dynamic_shapes)
@@ -64,12 +64,12 @@ def to_cpp(
     counts = {len(each.outputs) for each in program.variants if not each.failure}
     if len(counts) > 1:
         raise NotImplementedError("the model cannot be exported: its number of results varies")
-    files = _folders.library(image.target) | {
+    files = folders.library_files(image.target) | {
         f"{name}.o": image.object_code(f"model_{name}", [program]),
-        f"{name}.hpp": _headers.model(name, len(inputs), counts.pop()).encode(),
+        f"{name}.hpp": _header.text(name, len(inputs), counts.pop()).encode(),
         f"{name}.safetensors": safetensors.numpy.save(arrays, {"format": "pt"}),
     }
-    _folders.write(Path(directory), files)
+    folders.write(Path(directory), files)
 
 
 def _inputs(model: Any, examples: list[Tensor], declared: Any) -> tuple[list[Input], list[int]]:
@@ -84,7 +84,7 @@ def _inputs(model: Any, examples: list[Tensor], declared: Any) -> tuple[list[Inp
                 continue
             at, dim = wrap_dim(at, example.ndim), dim if isinstance(dim, Dim) else Dim(dim)
             size, shape[at] = example.shape[at], dim
-            if not dim._allows(size) or sizes.setdefault(dim.name, (dim, size)) != (dim, size):
+            if not allows(dim, size) or sizes.setdefault(dim.name, (dim, size)) != (dim, size):
                 raise ValueError(f"to_cpp: size {size} does not fit {dim}, or another use of it")
         inputs.append(Input(example.dtype, shape))
     in_order = dict.fromkeys(x.name for each in inputs for x in each.shape if isinstance(x, Dim))

@@ -12,13 +12,13 @@ import numpy as np
 from rushlight._compiler import symbols
 from rushlight._core import counters, dtypes, errors
 from rushlight._core.dynamic import Refusal
+from rushlight._cpp import dims, variants
+from rushlight._cpp.arithmetic import Assembler
+from rushlight._cpp.dims import Dim
+from rushlight._cpp.objects import Image
+from rushlight._cpp.recorder import Recorder
+from rushlight._cpp.variants import Variant
 from rushlight._tensor.tensor import Tensor
-from rushlight.export import _dims, _variants
-from rushlight.export._arithmetic import Assembler
-from rushlight.export._dims import Dim
-from rushlight.export._objects import Image
-from rushlight.export._recorder import Recorder
-from rushlight.export._variants import Variant
 
 _MAX_VARIANTS = 200
 _THREADS = 2  # C++ never passes fewer, and no plan depends on how many more.
@@ -51,7 +51,7 @@ class Program:
 
     def cover(self, points: np.ndarray | None = None) -> None:
         """Add variants until one accepts each point."""
-        left = _dims.points(self.dims) if points is None else points
+        left = dims.points(self.dims) if points is None else points
         left = np.column_stack([left, np.full(len(left), _THREADS)])
         for at in range(_MAX_VARIANTS):
             if at == len(self.variants):
@@ -72,11 +72,14 @@ class Program:
 
     def _compile(self, sizes: Sequence[int], trace: symbols.Trace) -> Variant:
         recorder = Recorder()
-        open_sizes = [_open(recorder, trace, *each) for each in zip(enumerate(sizes), self.dims)]
+        open_sizes = [
+            _open_size(recorder, trace.argument(at, size), dim)
+            for at, (size, dim) in enumerate(zip(sizes, self.dims))
+        ]
         try:
             results = self._record(recorder, open_sizes)
             threads = trace.argument(len(sizes), _THREADS)
-            return _variants.compile_variant(recorder, results, trace, threads, self.image)
+            return variants.compile_variant(recorder, results, trace, threads, self.image)
         except Refusal as refusal:
             at = ", ".join(f"{dim.name} = {size}" for dim, size in zip(self.dims, sizes))
             raise _refusal(
@@ -109,15 +112,15 @@ class Program:
             results = self.function(*(recorder.source(*each) for each in shapes))
             if not all(each._layout.numel and not each.is_complex() for each in results):
                 raise Refusal("returns a tensor that is empty or complex")
-            return [_variants.packed_copy(each) for each in results]
+            return [variants.packed_copy(each) for each in results]
 
     def fields(self) -> list[Any]:
         """In the order in which ``program.hpp`` reads them. A dynamic size is ``~`` its number."""
-        dims = self.dims
+        own = self.dims
         return [
-            [(dim.name, dim.min, dim.max or 0) for dim in dims],
+            [(dim.name, dim.min, dim.max or 0) for dim in own],
             [
-                ("", dtype, [~dims.index(n) if isinstance(n, Dim) else n for n in shape])
+                ("", dtype, [~own.index(n) if isinstance(n, Dim) else n for n in shape])
                 for dtype, shape in self.inputs
             ],
             [(name, dtypes.from_numpy(x.dtype), list(x.shape)) for name, x in self.weights.items()],
@@ -129,9 +132,8 @@ class _ModelError(Exception):
     """The model itself raises at some sizes, as it does past the end of a table of positions."""
 
 
-def _open(recorder: Recorder, trace: symbols.Trace, size: tuple[int, int], dim: Dim) -> Any:
+def _open_size(recorder: Recorder, symbol: symbols.Symbol, dim: Dim) -> Any:
     """A dim of size 1 broadcasts, so it gets plans of its own."""
-    symbol = trace.argument(*size)
     return 1 if symbol == 1 else recorder.family.atom(symbol, dim.name)
 
 

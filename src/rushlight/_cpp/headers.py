@@ -1,37 +1,26 @@
 """The generated C++: tables and functions from the op table, and ``Tensor``'s methods.
 
 A function whose first parameter is ``const Tensor& self`` becomes a method too. So does a
-hand-written one, in ``_cpp/``.
+hand-written one, in ``sources/``.
 """
 
 from __future__ import annotations
 
 import re
-import string
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rushlight._backends.cpu import scheduler
 from rushlight._core import dtypes
+from rushlight._cpp import library
+from rushlight._cpp.arithmetic import Opcode
+from rushlight._cpp.library import ALONG, POINTWISE, Kernel
+from rushlight._cpp.objects import DTYPES, PREFIX
 from rushlight._ops import table
 from rushlight._tensor.tensor import Tensor
-from rushlight.export import _library
-from rushlight.export._arithmetic import Opcode
-from rushlight.export._library import ALONG, POINTWISE, Kernel
-from rushlight.export._objects import DTYPES, PREFIX
 
-SOURCES = Path(__file__).with_name("_cpp")
+_SOURCES = Path(__file__).with_name("sources")
 FUNCTIONS = "rushlight/functions.inc"
-TAKEN = frozenset(
-    """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t
-    char32_t class compl concept const const_cast constexpr continue decltype default delete do
-    double dynamic_cast else enum explicit export extern false float for friend goto if inline
-    int long main mutable namespace new noexcept not not_eq nullptr operator or or_eq private
-    protected public register reinterpret_cast requires return rushlight short signed sizeof
-    static static_assert static_cast std struct switch template this thread_local throw true try
-    typedef typeid typename union unsigned using virtual void volatile
-    wchar_t while xor xor_eq""".split()  # noqa: SIM905
-)
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "remainder": "%"},
     **{"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"},
@@ -42,9 +31,9 @@ _OF_THE_SCHEDULER = "THREADS YIELD ACQUIRE RELEASE LINE FIRST_THREAD LOCK SCRATC
 _SELF = "const Tensor& self"
 
 
-def hand_written() -> dict[str, str]:
-    paths = (path for path in sorted(SOURCES.rglob("*.*")) if path.suffix != ".template")
-    return {path.relative_to(SOURCES).as_posix(): path.read_text() for path in paths}
+def _hand_written() -> dict[str, str]:
+    paths = sorted(_SOURCES.rglob("*.*"))
+    return {path.relative_to(_SOURCES).as_posix(): path.read_text("utf-8") for path in paths}
 
 
 def _generated(lines: Iterable[str]) -> str:
@@ -61,7 +50,7 @@ def from_table(kernels: Sequence[Kernel]) -> dict[str, str]:
 
 def with_methods(generated_functions: str) -> dict[str, str]:
     """Return the hand-written files, and the methods for their functions and these."""
-    files = hand_written()
+    files = _hand_written()
     declarations, bodies = zip(*_methods([generated_functions, *files.values()]))
     return files | {
         "rushlight/methods.inc": _generated(declarations),
@@ -71,27 +60,13 @@ def with_methods(generated_functions: str) -> dict[str, str]:
 
 def ops_in_cpp() -> list[str]:
     """Return the ops of the op table that C++ has."""
-    found = {each.name for each in _library.kernels()}
-    for path, text in hand_written().items():
+    found = {each.name for each in library.kernels()}
+    for path, text in _hand_written().items():
         public = re.sub(r"namespace detail \{.*?\}  // namespace detail", "", text, flags=re.S)
         for _, name, _ in _FUNCTION.findall(public):
             is_functional = path.endswith("losses.hpp") and f"nn.functional.{name}" in table.OPS
             found.add("nn.functional." * is_functional + name)
     return [name for name in table.OPS if name in found]
-
-
-def model(name: str, input_count: int, output_count: int) -> str:
-    tensor, results = "::rushlight::Tensor", [f"results[{at}]" for at in range(output_count)]
-    return string.Template((SOURCES / "model.hpp.template").read_text()).substitute(
-        name=name,
-        symbol=f"{PREFIX}_model_{name}",
-        parameters=", ".join(f"const {tensor}& input{at}" for at in range(input_count)),
-        inputs=", ".join(f"input{at}" for at in range(input_count)),
-        returns=tensor
-        if output_count == 1
-        else f"::std::tuple<{', '.join([tensor] * output_count)}>",
-        results=results[0] if output_count == 1 else f"{{{', '.join(results)}}}",
-    )
 
 
 def _codes(kinds: Iterable[dtypes.dtype]) -> str:

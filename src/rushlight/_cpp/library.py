@@ -17,12 +17,12 @@ import numpy as np
 
 from rushlight._backends.cpu.host import Target
 from rushlight._core import devices, dtypes, memo
+from rushlight._cpp import dims
+from rushlight._cpp.dims import Dim
+from rushlight._cpp.objects import DTYPES, Image
+from rushlight._cpp.programs import Input, Program
 from rushlight._ops import factories, table
 from rushlight._tensor.tensor import Tensor
-from rushlight.export import _dims
-from rushlight.export._dims import Dim
-from rushlight.export._objects import DTYPES, Image
-from rushlight.export._programs import Input, Program
 from rushlight.lazy import mode
 
 POINTWISE, REDUCING, ALONG, PRODUCT = "pointwise", "reducing", "along", "product"
@@ -116,7 +116,7 @@ def _compile(kernel: Kernel, image: Image, programs: list[Program]) -> None:
         kernel.if_empty = float(empty[0])
 
 
-_points: Callable[[tuple[Dim, ...]], np.ndarray] = functools.cache(_dims.points)
+_points: Callable[[tuple[Dim, ...]], np.ndarray] = functools.cache(dims.points)
 
 
 def _outcome(kernel: Kernel, dtype: dtypes.dtype, length: int) -> Tensor | None:

@@ -2,7 +2,7 @@
 
 namespace rushlight::detail {
 
-/// The two symbols of an object file. `export/_objects.py` describes the stream.
+/// The two symbols of an object file. `_cpp/objects.py` describes the stream.
 struct Image {
     const int32_t* stream;
     const void* const* table;
@@ -45,7 +45,7 @@ struct Described {
     Numbers sizes;
 };
 
-/// See `export/_variants.py`.
+/// See `_cpp/variants.py`.
 struct Variant {
     Numbers code;
     std::string failure;

@@ -12,28 +12,29 @@ import llvmlite.binding as llvm
 from rushlight._backends import disk_cache
 from rushlight._backends.cpu.host import Target, cache_bytes
 from rushlight._core import errors
-from rushlight.export import _headers, _library
+from rushlight._cpp import headers, library
 
 Files = dict[str, bytes]
 
 
-def library(target: Target) -> Files:
+def library_files(target: Target) -> Files:
     """Building it takes half a minute, so it is cached until the package's source changes."""
     digest = hashlib.sha256()
     for path in sorted(Path(errors.PACKAGE).rglob("*.py")):
         digest.update(path.read_bytes())
     key = f"C++ {digest.hexdigest()} {llvm.llvm_version_info} {target} {cache_bytes()}"
-    with zipfile.ZipFile(io.BytesIO(disk_cache.cached(key, lambda: _build(target)))) as archive:
+    contents = disk_cache.cached(key, lambda: _archive(target))
+    with zipfile.ZipFile(io.BytesIO(contents)) as archive:
         files = {name: archive.read(name) for name in archive.namelist()}
-    texts = _headers.with_methods(files[_headers.FUNCTIONS].decode())
+    texts = headers.with_methods(files[headers.FUNCTIONS].decode())
     return files | {name: text.encode() for name, text in texts.items()}
 
 
-def _build(target: Target) -> bytes:
-    kernels, code = _library.build(target)
+def _archive(target: Target) -> bytes:
+    kernels, code = library.build(target)
     with zipfile.ZipFile(contents := io.BytesIO(), "w") as archive:
         archive.writestr("rushlight.o", code)
-        for name, text in _headers.from_table(kernels).items():
+        for name, text in headers.from_table(kernels).items():
             archive.writestr(name, text)
     return contents.getvalue()
 

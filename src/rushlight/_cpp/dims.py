@@ -29,8 +29,9 @@ class Dim:
         if not 1 <= self.min <= (self.min if self.max is None else self.max) <= _LARGEST:
             raise ValueError(f"{self} must have 1 <= min <= max < 2**31")
 
-    def _allows(self, size: int) -> bool:
-        return self.min <= size and (self.max is None or size <= self.max)
+
+def allows(dim: Dim, size: int) -> bool:
+    return dim.min <= size and (dim.max is None or size <= dim.max)
 
 
 def points(dims: Sequence[Dim]) -> np.ndarray:
@@ -65,7 +66,7 @@ def _sample(dims: Sequence[Dim]) -> np.ndarray:
 
 
 def _within(dim: Dim, sizes: Sequence[int]) -> list[int]:
-    return sorted({*filter(dim._allows, sizes), dim.min, dim.max or dim.min})
+    return sorted({*(size for size in sizes if allows(dim, size)), dim.min, dim.max or dim.min})
 
 
 def _grid(axes: Sequence[Sequence[int]]) -> np.ndarray:

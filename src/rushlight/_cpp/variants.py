@@ -16,12 +16,12 @@ from rushlight._core.dynamic import Dynamic, hint, symbol_of
 from rushlight._core.graph import Call, Value
 from rushlight._core.layout import Layout, strided
 from rushlight._core.prims import Array
+from rushlight._cpp.arithmetic import Assembler, Instruction, Opcode
+from rushlight._cpp.objects import Image
+from rushlight._cpp.recorder import Recorder
 from rushlight._runtime import plans
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
-from rushlight.export._arithmetic import Assembler, Instruction, Opcode
-from rushlight.export._objects import Image
-from rushlight.export._recorder import Recorder
 
 
 @dataclass

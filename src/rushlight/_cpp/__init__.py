@@ -1,0 +1,1 @@
+"""Compile functions into object files, and write the C++ library that runs them."""

@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
-import mmap
+import os
 from collections.abc import Sequence
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from types import ModuleType
 
-_NEEDS = b"\0libtorch_cpu."  # As it stands among the names of the libraries that a module needs.
+# As it stands among the libraries that a module needs, on Linux, macOS and Windows.
+_NAMES = (b"\0libtorch_cpu.", b"/libtorch_cpu.dylib\0", b"torch_cpu.dll\0")
+# Linux and macOS list those near the start of the file, or at its end once a wheel is repaired.
+# Windows may list them further in, but cannot find libtorch unless PyTorch has been imported.
+_SEARCHED_BYTES = 8 * 2**20  # At each end.
+
+
+def links_libtorch(path: str) -> bool:
+    with open(path, "rb") as file:
+        is_large = os.path.getsize(path) > 2 * _SEARCHED_BYTES
+        parts = [file.read(_SEARCHED_BYTES if is_large else -1)]
+        if is_large:
+            file.seek(-_SEARCHED_BYTES, os.SEEK_END)
+            parts.append(file.read())
+    # One pass, for what the names share, settles nearly every module.
+    return any(b"torch_cpu." in part and any(name in part for name in _NAMES) for part in parts)
 
 
 class _CheckingLoader(ExtensionFileLoader):
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        with (
-            open(self.path, "rb") as file,
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as code,
-        ):
-            if code.find(_NEEDS) >= 0:
-                package = self.name.partition(".")[0]
-                message = (
-                    f"{package} needs libtorch for {self.name}, and rushlight never loads that"
-                )
-                raise ImportError(message, name=self.name, path=self.path)
+        if links_libtorch(self.path):
+            package = self.name.partition(".")[0]
+            message = f"{package} needs libtorch for {self.name}, and rushlight never loads that"
+            raise ImportError(message, name=self.name, path=self.path)
         return super().create_module(spec)
 
 

@@ -1,4 +1,7 @@
-"""Private in PyTorch, but scripts that call ``compile`` steer its tracer here. There is none."""
+"""Private in PyTorch, but scripts that call ``compile`` steer its tracer here. There is none.
+
+Scripts can reach this without the alias. What only libraries look for is added by ``compat``.
+"""
 
 from typing import Any
 

@@ -41,6 +41,7 @@ SUPPORTED_NODES: dict[Any, _Kind] = {
         lambda x: (x.values(), (x.default_factory, list(x))),
         lambda items, kept: collections.defaultdict(kept[0], zip(kept[1], items)),
     ),
+    collections.deque: _Kind(lambda x: (x, x.maxlen), collections.deque),
 }
 
 

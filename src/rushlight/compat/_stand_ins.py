@@ -25,7 +25,7 @@ class _Unsupported(type):
         return unsupported(f"{cls._path}.{name}")
 
 
-@functools.cache
+@functools.cache  # No bound: a name must give the same class each time.
 def unsupported(path: str) -> Any:
     """Return what stands for a class, a function or an object."""
     module, _, name = path.rpartition(".")

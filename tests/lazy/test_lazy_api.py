@@ -13,6 +13,7 @@ from support import run_python
 
 import rushlight as rl
 from rushlight import lazy
+from rushlight._backends.cuda import driver
 from rushlight.lazy import config, debug, ir_cache, metrics
 
 MODULES = ["", ".closure", ".config", ".debug", ".ir_cache", ".metrics", ".ts_backend"]
@@ -151,6 +152,25 @@ def test_syncing_copying_and_saving(compiled, tmp_path):
     assert lazy.get_tensor_id(x) == lazy.get_tensor_id(x) != lazy.get_tensor_id(copies["a"][0])
     lazy.save({"x": x * 2}, tmp_path / "x.pt")
     assert rl.load(tmp_path / "x.pt")["x"].tolist() == [6]
+
+
+@pytest.mark.parametrize("size", [3, 10_000])
+def test_copies_of_a_gpus_tensors_are_on_the_cpu(gpu, size):
+    (copied,) = lazy.to_cpu([rl.ones(size, device=gpu) + 1])
+    assert copied.is_cpu and copied.tolist() == [2] * size
+
+
+def test_waiting_covers_what_a_gpu_has_been_given(emulated, monkeypatch):
+    x, waits = rl.ones(10_000, device=emulated) + 1, []
+    with monkeypatch.context() as patch:
+        patch.setattr(driver.gpu(x.device).stream, "synchronize", lambda: waits.append(1))
+        for wait, expected in [
+            (lazy.mark_step, 0),
+            (lazy.wait_device_ops, 1),
+            (lambda: lazy.mark_step(wait=True), 2),
+        ]:
+            wait()
+            assert len(waits) == expected
 
 
 def test_a_dump_shows_what_the_tensors_wait_for_and_runs_nothing(compiled):

@@ -8,6 +8,7 @@ import importlib
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from rushlight._backends.cuda import driver as _driver
 from rushlight._runtime import barrier as _barrier
 from rushlight._runtime import observers as _observers
 from rushlight._runtime import pending as _pending
@@ -41,15 +42,21 @@ def __getattr__(name: str) -> Any:
 
 
 def mark_step(device: str = "", wait: bool = False) -> None:
-    """Run all of the calling thread's pending work, and then the step closures. It always waits."""
+    """Run all of the calling thread's pending work, and then the step closures.
+
+    Work on the CPU is always waited for, and work on a GPU only with ``wait``.
+    """
     _barrier.flush()
+    if wait:
+        wait_device_ops()
     run_step_closures()
 
 
 def wait_device_ops(devices: Iterable[str] | None = None) -> None:
-    """Wait for any plan that another thread is running. Pending work stays pending."""
+    """Wait for any plan that another thread or a GPU is running. Pending work stays pending."""
     with _barrier.lock:
-        pass
+        for gpu in list(_driver.opened.values()):
+            gpu.stream.synchronize()
 
 
 def sync_multi(tensors: Iterable[_Tensor], devices: Iterable[str] | None = None) -> None:
@@ -66,10 +73,10 @@ def get_tensor_id(tensor: _Tensor) -> int:
 
 
 def to_cpu(tensors: Any, devices: Iterable[str] | None = None) -> Any:
-    """Return computed copies of tensors, which may be nested in lists, tuples and dicts."""
+    """Return computed copies on the CPU. The tensors may be nested in lists, tuples and dicts."""
     if isinstance(tensors, _Tensor):
         sync_multi([tensors])
-        return tensors.clone()
+        return tensors.cpu() if tensors.is_cuda else tensors.clone()
     if isinstance(tensors, dict):
         copied = copy.copy(tensors)  # A state dict has attributes to keep.
         copied.update((key, to_cpu(each)) for key, each in tensors.items())

@@ -104,3 +104,8 @@ def test_the_models_own_error_is_raised_as_it_is(tmp_path):
 def test_bad_options_are_named(options, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         to_cpp(lambda x: x, rl.ones(2, 3), tmp_path, **options)
+
+
+def test_a_number_is_not_taken_for_the_name_of_a_dim(tmp_path):
+    with pytest.raises(TypeError, match="name must be a string, not 3"):
+        to_cpp(lambda x: x, rl.ones(2, 3), tmp_path, dynamic_shapes=[["rows", 3]])

@@ -26,6 +26,8 @@ class Dim:
     max: int | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise TypeError(f"a dynamic dim's name must be a string, not {self.name!r}")
         if not 1 <= self.min <= (self.min if self.max is None else self.max) <= _LARGEST:
             raise ValueError(f"{self} must have 1 <= min <= max < 2**31")
 

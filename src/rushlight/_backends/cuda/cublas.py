@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from ctypes import byref, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
-from rushlight._backends.cuda import driver
+from rushlight._backends.cuda import driver, libraries
 from rushlight._backends.cuda.products import ALIGNMENT
 from rushlight._core import dtypes
 
@@ -68,9 +68,7 @@ class _Found(ctypes.Structure):
 
 @functools.cache
 def _library() -> Any:
-    from cuda.pathfinder import load_nvidia_dynamic_lib
-
-    library = ctypes.CDLL(load_nvidia_dynamic_lib("cublasLt").abs_path)
+    library = ctypes.CDLL(libraries.load("cublasLt"))
     library.cublasLtMatmul.argtypes = [c_void_p] * 14 + [c_size_t, c_void_p]
     return library
 
@@ -125,9 +123,8 @@ class Multiplier:
         _set("MatmulDesc", made, _TRANSPOSE_B, c_int32(problem.left.transposed))
         if problem.has_bias:
             _set("MatmulDesc", made, _EPILOGUE, c_int32(_ADD_BIAS))
-            _set(
-                "MatmulDesc", made, _BIAS_POINTER, c_void_p(self._workspace.ptr)
-            )  # For the search.
+            # Any aligned address will do for the search.
+            _set("MatmulDesc", made, _BIAS_POINTER, c_void_p(self._workspace.ptr))
         return made
 
     def _layout(self, matrix: Layout, batch: int) -> c_void_p:

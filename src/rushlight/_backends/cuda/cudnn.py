@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from rushlight._backends.cuda import driver
+from rushlight._backends.cuda import driver, libraries
 from rushlight._core import dtypes, vendor
 
 _TYPES = {dtypes.float32: "FLOAT", dtypes.float16: "HALF", dtypes.bfloat16: "BFLOAT16"}
@@ -33,10 +32,8 @@ class Problem(NamedTuple):
 
 @functools.cache
 def frontend() -> Any:
-    from cuda.pathfinder import load_nvidia_dynamic_lib
-
-    load_nvidia_dynamic_lib("cudart")  # The frontend opens it by name, and would miss the wheel's.
-    return importlib.import_module("cudnn")
+    libraries.load("cudart")  # The frontend opens it by name, and would miss the wheel's.
+    return libraries.module("cudnn")
 
 
 @functools.cache

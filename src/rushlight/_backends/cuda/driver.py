@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._backends.cuda import libraries
 from rushlight._compiler.symbols import round_up
 from rushlight._core import devices
 from rushlight._core.errors import OutOfMemoryError
@@ -26,7 +27,7 @@ opened: dict[int, Gpu] = {}
 def probe() -> tuple[int, str]:
     """Return the number of GPUs and, if that is zero, what is missing."""
     if importlib.util.find_spec("cupy") is None:
-        return 0, "the cuda extra is not installed (pip install 'rushlight[cuda]')"
+        return 0, f"the cuda extra is not installed ({libraries.INSTALL})"
     try:
         count = _cuda().runtime.getDeviceCount()
     except (ImportError, RuntimeError) as error:

@@ -18,7 +18,7 @@ from rushlight._compiler.nodes import Node, View
 from rushlight._compiler.symbols import Int, larger, round_up
 from rushlight._core import dtypes, vendor
 
-_BUFFER_ALIGNMENT = 256
+BUFFER_ALIGNMENT = 256
 
 
 class Loop(NamedTuple):
@@ -137,7 +137,7 @@ def _with_temporaries(program: Program, nodes: list[Node], table: Table, free: I
     """They lie after the arena's own buffers, and last for one step alone."""
     places = {}
     for node in nodes:
-        places[node] = table.arena, round_up(free, _BUFFER_ALIGNMENT)
+        places[node] = table.arena, round_up(free, BUFFER_ALIGNMENT)
         free = places[node][1] + node.nbytes
     program.arena_bytes = larger(program.arena_bytes, free)
     return lambda node: places.get(node) or table.locate(node)

@@ -8,18 +8,17 @@ from importlib import resources
 from typing import Any
 
 from rushlight._backends import disk_cache
+from rushlight._backends.cuda import libraries
 
 
 @functools.cache
 def prelude() -> str:
-    return resources.files(__package__).joinpath("prelude.cuh").read_text()
+    return resources.files(__package__).joinpath("prelude.cuh").read_text("utf-8")
 
 
 @functools.cache
 def _library() -> Any:
-    from cuda.pathfinder import load_nvidia_dynamic_lib  # A bare CDLL misses its built-ins.
-
-    return ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    return ctypes.CDLL(libraries.load("nvrtc"))
 
 
 @functools.cache
@@ -37,12 +36,10 @@ def cubin(source: str, architecture: str) -> bytes:
 
 
 def _compile(source: str, architecture: str) -> bytes:
-    from cuda.pathfinder import find_nvidia_header_directory
-
     nvrtc, program = _library(), ctypes.c_void_p()
     options = [
         f"--gpu-architecture={architecture}",
-        f"-I{find_nvidia_header_directory('cudart')}",
+        f"-I{libraries.headers('cudart')}",
         "--std=c++17",
         "--fmad=false",  # Each op rounds its own result.
     ]

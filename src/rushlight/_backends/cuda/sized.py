@@ -7,14 +7,12 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from rushlight._backends.cuda import cublas, cudnn, driver, launches, lowering, nvrtc, products
-from rushlight._backends.cuda.lowering import Loop, Multiply, Program, Routine
+from rushlight._backends.cuda.lowering import BUFFER_ALIGNMENT, Loop, Multiply, Program, Routine
 from rushlight._compiler.access import Access
 from rushlight._compiler.nodes import Node, View
 from rushlight._compiler.symbols import round_up
 from rushlight._core import dtypes
 from rushlight._core.counters import counts
-
-_ALIGNMENT = 256
 
 
 @functools.lru_cache(maxsize=2048)
@@ -40,7 +38,7 @@ class _Operand(NamedTuple):
     @property
     def room(self) -> int:
         """For a copy that is aligned as this is."""
-        return round_up(self.span * self.dtype.itemsize + products.ALIGNMENT, _ALIGNMENT)
+        return round_up(self.span * self.dtype.itemsize + products.ALIGNMENT, BUFFER_ALIGNMENT)
 
 
 class _LibraryCall(NamedTuple):
@@ -118,14 +116,14 @@ class Sized:
             sum(operand.room for operand in each.operands if operand.slot in moving)
             for each in self._library_calls
         )
-        return _ALIGNMENT + max(needs, default=0)
+        return BUFFER_ALIGNMENT + max(needs, default=0)
 
     def calls(
         self, addresses: Sequence[int], moving: Collection[int] = (), free: int = 0
     ) -> list[list[driver.Call]]:
         """Return each step's calls. Moving operands are copied into the arena, from ``free`` on."""
         return [
-            self._call_library(each, addresses, moving, round_up(free, _ALIGNMENT))
+            self._call_library(each, addresses, moving, round_up(free, BUFFER_ALIGNMENT))
             if isinstance(each, _LibraryCall)
             else [each]
             for each in self._steps

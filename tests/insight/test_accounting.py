@@ -79,10 +79,11 @@ def test_every_grouping_counts_each_nanosecond_once(step):
     assert total.time + total.other == pytest.approx(outermost)
     for grouped in (accounts.by_op(), accounts.by_line(), accounts.by_module()):
         assert sum(each.time for each in grouped.values()) == pytest.approx(total.time)
-    kernels = accounts.by_kernel().values()
+    kernels = [each.run.info for each in accounts.kernels]
     assert sum(each.flops for each in kernels) == pytest.approx(total.flops)
     assert sum(each.nbytes for each in kernels) == pytest.approx(total.nbytes)
-    assert sum(each.compiling for each in kernels) == pytest.approx(total.compiling)
+    barriers = accounts.timeline.barriers.values()
+    assert sum(each.compiling for each in barriers) == pytest.approx(total.compiling)
     assert accounts.by_op()[BARRIER_OP].running == 0
 
 
@@ -94,7 +95,7 @@ def test_a_reused_plan_has_no_compiling(step):
     accounts = accounts_of(step)
     launched = rl.lazy.metrics.counter_value("KernelLaunch") - before
     assert accounts.total().compiling == 0
-    assert sum(each.calls for each in accounts.by_kernel().values()) == launched
+    assert len(accounts.kernels) == launched
 
 
 def test_calls_whose_results_nothing_used_are_counted():

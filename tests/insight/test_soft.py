@@ -21,6 +21,13 @@ def test_it_returns_the_truth_and_warns_once_for_each_fault():
     assert [str(each.message)[-3:] for each in caught] == [": a", ": b"]
 
 
+def test_ever_new_faults_do_not_warn_without_end():
+    with pytest.warns(RuntimeWarning) as caught:
+        for number in range(1000):
+            soft_assert(False, str(number))
+    assert len(caught) == len(soft._warned) == 100
+
+
 @pytest.mark.parametrize("back", [False, None])
 def test_the_switch_can_be_set_then_cleared_or_reset(back):
     set_raises(True)

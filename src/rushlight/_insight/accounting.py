@@ -183,7 +183,7 @@ class Accounts:
         found: defaultdict[K, Totals] = defaultdict(Totals)
         for place, totals in self.by_place.items():
             found[key(place)].add(totals)
-        return _costliest_first(found)
+        return dict(sorted(found.items(), key=lambda pair: -pair[1].time))
 
     def by_op(self) -> dict[str, Totals]:
         return self.by(lambda place: place.label)
@@ -195,24 +195,8 @@ class Accounts:
         """A module's totals leave out its children's."""
         return self.by(lambda place: place.module)
 
-    def by_kernel(self) -> dict[str, Totals]:
-        found: defaultdict[str, Totals] = defaultdict(Totals)
-        for barrier in self.timeline.barriers.values():
-            for kernel in self.kernels_of(barrier):
-                totals, run = found[kernel.name], kernel.run
-                totals.compiling += barrier.compiling / len(barrier.kernels)
-                totals.running += run.end - run.start
-                totals.calls += 1
-                totals.flops += run.info.flops
-                totals.nbytes += run.info.nbytes
-        return _costliest_first(found)
-
     def total(self) -> Totals:
         return self.by(lambda _: None).get(None, Totals())
-
-
-def _costliest_first(totals: dict[K, Totals]) -> dict[K, Totals]:
-    return dict(sorted(totals.items(), key=lambda pair: -pair[1].time))
 
 
 class _Context(NamedTuple):

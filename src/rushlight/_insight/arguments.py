@@ -43,7 +43,7 @@ def strides(value: Any) -> list[Any]:
 
 def type_name(value: Any) -> str:
     if type(value) is TensorInput:
-        name = str(value.fields["dtype"]).rpartition(".")[2]
+        name = value.fields["dtype"]._name
         return _C_NAMES.get(name, name)
     if _is_tensor_list(value):
         return "TensorList"

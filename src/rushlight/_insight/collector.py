@@ -18,7 +18,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 from rushlight._core import errors, interception
@@ -40,6 +40,7 @@ OP, NODE, MODULE, RANGE, BARRIER = "op", "backward", "module", "range", "barrier
 HEADER_FIELDS = dict(zip(("end", "start", "id", "parent", "forward", "label", "site"), "qqqqqII"))
 HEADER = struct.Struct("<" + "".join(HEADER_FIELDS.values()))
 _END = struct.Struct("<q")
+_LEAST_GAP = 2_000_000  # Between the two calibrations of the clock, in nanoseconds.
 _ids = itertools.count(1)  # Never reused, since values and nodes outlive a log.
 _now = time.time_ns
 
@@ -94,6 +95,7 @@ class Log:
         self._live: dict[int, weakref.ref[Any]] = {}  # By the id of an array that is counted.
 
     def _site(self, thread: ThreadLog, frame: Any) -> int:
+        """``errors.user_frame`` would not stop at the anchor, and every op pays for the walk."""
         anchor, site = thread.anchor
         while (code := frame.f_code).co_filename.startswith(errors.PACKAGE):
             if id(frame) == anchor:
@@ -204,8 +206,8 @@ class Log:
 
     def on_barrier(self, report: Report, stored: dict[int, Value]) -> None:
         with guarded():
-            thread, own = self._local.thread, next(_ids)
-            label, site = self.labels[BARRIER, _entry_point()], self._site(thread, sys._getframe(1))
+            thread, own, entry = self._local.thread, next(_ids), _entry_point()
+            label, site = self.labels[BARRIER, entry.f_code.co_name], self._site(thread, entry)
             times = report.end, report.start
             thread.events.append(HEADER.pack(*times, own, thread.queue.origin, 0, label, site))
             thread.reports.append((own, report))
@@ -296,12 +298,12 @@ def _owners_in(args: tuple[Any, ...]) -> set[int]:
     return {id(_owner(each._storage.value)) for each in tensors_in(args)}
 
 
-def _entry_point() -> str:
-    """Return the name of the library's function that the user's code is inside."""
+def _entry_point() -> FrameType:
+    """Return the frame of the library's function that the user's code is inside."""
     frame: Any = sys._getframe(1)
     while frame.f_back is not None and frame.f_back.f_code.co_filename.startswith(errors.PACKAGE):
         frame = frame.f_back
-    return frame.f_code.co_name
+    return frame
 
 
 def lost(error: Exception) -> None:
@@ -370,7 +372,6 @@ class Capture:
             setattr(self.log, name, any(getattr(each, name) for each in self.log.captures))
 
 
-_LEAST_GAP = 2_000_000  # Between the two calibrations of the clock, in nanoseconds.
 _lock = threading.RLock()
 current: Log | None = None
 

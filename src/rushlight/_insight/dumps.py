@@ -25,7 +25,7 @@ class Node:
 
 
 def _type(layout: Layout) -> str:
-    return f"{str(layout.dtype).rpartition('.')[2]}{list(layout.shape)}"
+    return f"{layout.dtype._name}{list(layout.shape)}"
 
 
 def _view(seen: Layout, whole: Layout | None) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 
 _RAISES_BY_DEFAULT = False
+_MOST_WARNINGS = 100  # A message may hold a size or an address, and so differ each time.
 _raises: bool | None = None
 _warned: set[str] = set()
 
@@ -15,7 +16,7 @@ def soft_assert(condition: object, message: str) -> bool:
         return True
     if _RAISES_BY_DEFAULT if _raises is None else _raises:
         raise AssertionError(f"rushlight's profiler: {message}")
-    if message not in _warned:
+    if message not in _warned and len(_warned) < _MOST_WARNINGS:
         _warned.add(message)
         warnings.warn(f"rushlight's profiler lost some data: {message}", RuntimeWarning, 2)
     return False

@@ -14,6 +14,7 @@ from rushlight._report.places import Places, clipped
 
 MOST_ROWS = 500
 MOST_DETAILS = 20  # In each list under a kernel.
+_NO_MODULE = "(outside any module)"
 
 Source = tuple[str, Frame | None]  # An op and its line.
 
@@ -30,7 +31,7 @@ def gather(accounts: Accounts, command: str) -> dict[str, Any]:
         "total": _numbers(accounts.total()),
         "facts": _facts(accounts),
         "lines": lines,
-        "modules": _named(accounts.by(lambda place: place.module or "(outside any module)")),
+        "modules": _named({path or _NO_MODULE: x for path, x in accounts.by_module().items()}),
         "ops": _named(accounts.by_op()),
         "kernels": kernels,
         "timeline": tracks.timeline_contents(accounts, places),

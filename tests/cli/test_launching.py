@@ -94,6 +94,11 @@ def test_misuse_prints_the_usage(tmp_path, arguments):
     assert "usage: rushlight run" in message
 
 
+def test_nproc_without_a_number_says_so(tmp_path):
+    status, _, message = run([*RUSHLIGHT, "run", "--nproc"], tmp_path)
+    assert status == 2 and "--nproc needs a number" in message
+
+
 def test_info_describes_the_installation(tmp_path, monkeypatch):
     monkeypatch.setenv("RUSHLIGHT_CACHE_DIR", str(tmp_path))
     status, output, _ = run([*RUSHLIGHT, "info"], tmp_path)

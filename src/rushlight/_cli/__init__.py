@@ -104,6 +104,8 @@ def _run(command: str, arguments: list[str]) -> None:
         match arguments:
             case ["--trap-nonfinite" | "--explain" as flag, *arguments]:
                 flags.add(flag)
+            case ["--nproc"] if command == "run":
+                raise _misuse("--nproc needs a number")
             case ["--nproc", number, *rest] if command == "run":
                 count, arguments = number, rest
             case [option, *rest] if command == "run" and option.startswith("--nproc="):

@@ -41,7 +41,7 @@ def _at_the_end(conclude: Callable[[], None]) -> Iterator[None]:
 
 def _say(text: str, stream: Any) -> None:
     """The program may have closed the stream, or it may be a pipe that nobody reads any more."""
-    with contextlib.suppress(ValueError, BrokenPipeError):
+    with contextlib.suppress(ValueError, OSError):  # Windows raises no BrokenPipeError.
         stream.reconfigure(errors="backslashreplace")
         print(text, file=stream, flush=True)
 

@@ -72,7 +72,7 @@ def run_case(case, steps):
         values += step(at)
         times.append(time.perf_counter() - start)
     compiles = torch.lazy.metrics.counter_value("UncachedCompile") if is_ours else 0
-    print(json.dumps([statistics.median(times[WARMUP:]), values, compiles or 0]))
+    print(json.dumps([statistics.median(times[WARMUP:]), values, compiles]))
 
 
 def compare(case, args):

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from rushlight._compiler.kernels import Instruction, Kernel, copy_kernel
+from rushlight._compiler.kernels import WRITES, Instruction, Kernel, copy_kernel
 from rushlight._compiler.nodes import Graph, Node
 from rushlight._compiler.symbols import Int, hint, larger, round_up, same
 
@@ -69,9 +69,7 @@ class _Planner:
         for node in kernel.read:
             if node in self.buffers:
                 self.buffers[node].last = index
-        placed = {
-            x.node: self._place(index, kernel, x) for x in kernel.instructions("store", "scatter")
-        }
+        placed = {x.node: self._place(index, kernel, x) for x in kernel.instructions(*WRITES)}
         self.buffers.update(placed)
         self.steps.append(kernel)
         self.steps += [node for node in placed if node in self.unchecked]

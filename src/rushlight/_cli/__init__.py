@@ -90,10 +90,10 @@ def _write_cpp(folder: str, cpu: str) -> None:
     from pathlib import Path
 
     from rushlight._backends.cpu.host import named_target
-    from rushlight.export import _folders
+    from rushlight._cpp import folders
 
     try:
-        _folders.write(Path(folder), _folders.library(named_target(cpu)))
+        folders.write(Path(folder), folders.library_files(named_target(cpu)))
     except (ValueError, OSError) as error:
         raise Refusal(str(error)) from None
 
@@ -104,6 +104,8 @@ def _run(command: str, arguments: list[str]) -> None:
         match arguments:
             case ["--trap-nonfinite" | "--explain" as flag, *arguments]:
                 flags.add(flag)
+            case ["--nproc"] if command == "run":
+                raise _misuse("--nproc needs a number")
             case ["--nproc", number, *rest] if command == "run":
                 count, arguments = number, rest
             case [option, *rest] if command == "run" and option.startswith("--nproc="):

@@ -412,6 +412,13 @@ def test_an_activation_is_judged_element_by_element(n, activation):
     assert "made nan at index (5,)" in alarm(activation, x)
 
 
+@sizes
+def test_a_nan_that_reaches_its_neighbour_is_no_alarm(n):
+    with trap_nonfinite():
+        steps = planted(n, NAN).diff(prepend=rl.zeros(1))
+    assert steps.isnan().nonzero().tolist() == [[5], [6]]
+
+
 @pytest.mark.parametrize("n", [8, 80])
 def test_autocast_may_round_a_mask_to_infinity(n):
     x, mask = rl.ones(1, n, 4), rl.full((n, n), rl.finfo(rl.float32).min).triu(1)

@@ -108,6 +108,7 @@ def test_assignment_gives_no_names():
         (lambda x: rl.var_mean(x, "C", False, True), "N C W, N C W"),
         (lambda x: rl.std_mean(x, dim=("W", 0)), "C, C"),
         (lambda x: x.std("C"), "N W"),
+        (lambda x: rl.polygamma(rl.tensor(1), x), "N C W"),
         (lambda x: x.std(False), ""),
         (lambda x: x.sum(axis="C"), "N W"),
         (lambda x: x.quantile(rl.tensor([0.5], names=("Q",)), "C"), "Q N W"),

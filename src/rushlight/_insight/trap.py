@@ -11,7 +11,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from rushlight._core import errors, formats, interception
 from rushlight._core.graph import Value
 from rushlight._names import rules
 from rushlight._names.use import tensors_in
-from rushlight._ops.table import OPS
+from rushlight._ops.forms import Op
+from rushlight._ops.table import BY_PARTS, OPS, OVERWRITES, UNWATCHED
 from rushlight._runtime import barrier
 from rushlight._tensor import backward, formulas, tape, writes
 from rushlight._tensor.storage import Storage
@@ -29,16 +30,6 @@ from rushlight._tensor.watching import Alarm, Inputs, watch
 
 # What these return, a program has asked for.
 _MAKERS = (rules.new, rules.like, rules.copied)
-# Ops that line their tensors' names up, although an element depends on other positions.
-_ACROSS_POSITIONS = ("layer_norm", "native_layer_norm", "rms_norm", "max_unpool")
-# Ops that only keep their input's names, although each element depends on its own position alone.
-_BY_POSITION = frozenset(
-    {"to", "dropout", "polygamma", "polygamma_", "mvlgamma"}
-    | {"gelu", "silu", "mish", "softplus", "softsign", "hardswish", "tanhshrink"}
-    | {"leaky_relu", "elu", "celu", "selu"}
-    | {"special.modified_bessel_i0", "special.modified_bessel_i1"}
-)
-_OVERWRITING = ("copy_", "fill_", "zero_")
 _MOVING_FORMULAS = ("cat", "gather", "to_copy", "copy_", "full")
 
 
@@ -97,19 +88,18 @@ def _site(place: str) -> str:
     return f"{place}, in the backward pass of {progress.origin.op} at {progress.origin.place}"
 
 
-def _on_op(op: Any, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _on_op(op: Op, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if _state.inside:
         return proceed(*args, **kwargs)
     outer = _state.form
-    is_in_place, hands_on, elementwise = _traits.get(op) or _traits.setdefault(op, _traits_of(op))
-    hands_on = hands_on or kwargs.get("out") is not None
+    hands_on = op.is_in_place or op.trap == BY_PARTS or kwargs.get("out") is not None
     name, target = outer if outer[0] and outer[0] in (op.name, f"{op.name}_") else (op.name, None)
     origin, first_node = _here(name.replace("true_divide", "div")), next(tape.orders)
-    origin.elementwise = elementwise and not hands_on
+    origin.elementwise = op.elementwise and not hands_on
     try:
         if hands_on:
             # The op inside is watched before its result is stored, so an alarm stops the write.
-            _state.form = op.name, kwargs.get("out", args[0] if is_in_place else None)
+            _state.form = op.name, kwargs.get("out", args[0] if op.is_in_place else None)
             result = proceed(*args, **kwargs)
         else:
             _state.inside = True
@@ -124,23 +114,7 @@ def _on_op(op: Any, proceed: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     return result
 
 
-class _Traits(NamedTuple):
-    is_in_place: bool  # Whether it is the ``NAME_`` form of another op.
-    hands_on: bool  # Whether it leaves all arithmetic to other ops, and only stores or loops.
-    elementwise: bool
-
-
-_traits: dict[Any, _Traits] = {}
-
-
-def _traits_of(op: Any) -> _Traits:
-    is_in_place = op.name.endswith("_") and OPS.get(op.name) is not op
-    hands_on = is_in_place or op.name == "assign" or op.name.startswith("foreach_")
-    lines_up = op.name_rule is rules.unify or op.name in _BY_POSITION
-    return _Traits(is_in_place, hands_on, lines_up and not op.name.startswith(_ACROSS_POSITIONS))
-
-
-def _inputs(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], origin: _Origin) -> Inputs:
+def _inputs(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], origin: _Origin) -> Inputs:
     """Return the operands by name. Integers excuse nothing, but an element's are worth showing."""
     found: list[tuple[str, Any]] = []
     names = itertools.chain(op.parameters, itertools.repeat(op.rest_name))
@@ -160,18 +134,17 @@ def _inputs(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], origin: _Ori
 
 
 def _run_watched(
-    op: Any, origin: _Origin, proceed: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+    op: Op, origin: _Origin, proceed: Callable[..., Any], args: Any, kwargs: dict[str, Any]
 ) -> Any:
-    # The masked ops leave infinities and NaNs, by design, wherever they have nothing to go on.
-    if not _traps or op.name_rule in _MAKERS or op.name.startswith("masked."):
+    if not _traps or op.name_rule in _MAKERS or op.trap == UNWATCHED:
         return proceed(*args, **kwargs)
-    if op.name in _OVERWRITING:  # Keeping the old contents would make each write a copy.
+    if op.trap == OVERWRITES:  # Keeping the old contents would make each write a copy.
         operands = [*args, *kwargs.values()]
         if len(operands) > 1:
             _watch_narrowing(origin, operands[0], operands[1])
         return proceed(*args, **kwargs)
     tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
-    if not tensors or op.name in ("set_", "resize_", "resize_as_"):
+    if not tensors:
         return proceed(*args, **kwargs)
     before = {each._storage: each._storage.value for each in tensors}
     versions = [(each._counter or each._storage).version for each in tensors]

@@ -12,7 +12,7 @@ from rushlight._core.shapes import wrap_dim
 from rushlight._names import layer_rules, rules
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import FLOATS, REALS, check_fits, check_kind, pointwise
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, LOWER, METHOD, op
+from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, LOWER, METHOD, op
 from rushlight._tensor.tensor import Tensor
 
 _ROOT_HALF = math.sqrt(0.5)
@@ -99,7 +99,7 @@ def _tanh_gelu(input: Array) -> Array:
     return input / (1 + prims.exp(input * (-_LINEAR - _CUBIC * (input * input))))
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """Scale each element by the normal distribution function at it, or by its ``"tanh"`` fit."""
     if approximate == "none":
@@ -125,7 +125,7 @@ def _silu(input: Array) -> Array:
     return input / (1 + prims.exp(-input))
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return ``input * sigmoid(input)``."""
     return _apply(_silu, input, inplace)
@@ -154,7 +154,7 @@ def _mish(input: Array) -> Array:
     return input * _mish_gate(input)
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """Return ``input * tanh(softplus(input))``."""
     return _apply(_mish, input, inplace)
@@ -177,7 +177,7 @@ def _softplus(input: Array, *, beta: Array, threshold: Array) -> Array:
     return prims.where(scaled > threshold, input, prims.log1p(prims.exp(scaled)) / beta)
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, gpu_autocast=FLOAT32, elementwise=True)
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """Return ``log(1 + exp(beta * input)) / beta``, or ``input`` past the threshold."""
     return _softplus(input, beta=beta, threshold=threshold)
@@ -197,13 +197,13 @@ def _leaky_relu(input: Array, *, slope: Array) -> Array:
     return prims.where(input > 0, input, input * slope)
 
 
-@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, elementwise=True)
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Scale negative elements by ``negative_slope``."""
     return _apply(_leaky_relu, input, inplace, slope=negative_slope)
 
 
-@op(forms=FUNCTION, inplace=FUNCTION | FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTION, inplace=FUNCTION | FUNCTIONAL, elementwise=True)
 def rrelu(
     input: Tensor,
     lower: float = 1 / 8,
@@ -221,7 +221,7 @@ def rrelu(
     return where(input > 0, input, input * slopes)
 
 
-@op(namespace="nn.functional", names=rules.keep)
+@op(namespace="nn.functional", elementwise=True)
 def rrelu__(
     input: Tensor,
     lower: float = 1 / 8,
@@ -257,13 +257,13 @@ def _elu(input: Array, *, alpha: Array, scale: Array, rate: Array) -> Array:
     return prims.where(input <= 0, prims.expm1(input * rate) * (alpha * scale), input * scale)
 
 
-@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, elementwise=True)
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Replace negative elements by ``alpha * expm1(input)``."""
     return _apply(_elu, input, inplace, alpha=alpha, scale=1.0, rate=1.0)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, elementwise=True)
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Replace negative elements by ``alpha * expm1(input / alpha)``."""
     if alpha == 0:
@@ -271,7 +271,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _apply(_elu, input, inplace, alpha=alpha, scale=1.0, rate=1 / alpha)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, elementwise=True)
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return the scaled ``elu`` that keeps mean 0 and variance 1."""
     return _apply(_elu, input, inplace, alpha=_SELU_ALPHA, scale=_SELU_SCALE, rate=1.0)
@@ -291,7 +291,7 @@ def _hardtanh(input: Array, *, low: Array, high: Array) -> Array:
     return prims.where(input < low, low, prims.where(input > high, high, input))
 
 
-@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, elementwise=True)
 def hardtanh(
     input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
@@ -305,7 +305,7 @@ def hardtanh(
     return _apply(_hardtanh, input, inplace, low=min_val, high=max_val)
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """Limit each element to the range from 0 to 6."""
     return _apply(_hardtanh, input, inplace, low=0, high=6)
@@ -325,7 +325,7 @@ def _threshold(input: Array, *, threshold: Array, value: Array) -> Array:
     return prims.where(input <= threshold, value, input)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, elementwise=True)
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """Replace by ``value`` the elements that are not above ``threshold``."""
     for number in (threshold, value):
@@ -344,7 +344,7 @@ def _hardshrink(input: Array, *, lambd: Array) -> Array:
     return prims.where(prims.absolute(input) <= lambd, 0, input)
 
 
-@op(forms=FUNCTION | METHOD | FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTION | METHOD | FUNCTIONAL, elementwise=True)
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Replace by zero the elements that are within ``lambd`` of it."""
     # As in a comparison, the number is first rounded to the tensor's dtype.
@@ -356,7 +356,7 @@ def _softshrink(input: Array, *, lambd: Array) -> Array:
     return prims.where(prims.absolute(input) <= lambd, 0, input - prims.copysign(lambd, input))
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Move each element towards zero by ``lambd``, but not past it."""
     check_kind("softshrink", input.dtype, FLOATS.accepts)
@@ -365,7 +365,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return _softshrink(input, lambd=lambd)
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def tanhshrink(input: Tensor) -> Tensor:
     """Return ``input - tanh(input)``."""
     return input - input.tanh()
@@ -380,7 +380,7 @@ def _hardsigmoid(input: Array) -> Array:
     return _ramp(input) / 6
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """Return a ramp from 0 at -3 to 1 at 3."""
     return _apply(_hardsigmoid, input, inplace)
@@ -395,13 +395,13 @@ def _hardswish(input: Array) -> Array:
     return input * _ramp(input) / 6
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """Return ``input * hardsigmoid(input)``."""
     return _apply(_hardswish, input, inplace)
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def softsign(input: Tensor) -> Tensor:
     """Return ``input / (1 + abs(input))``."""
     return input / (input.abs() + 1)

@@ -22,7 +22,7 @@ from rushlight._ops.elementwise import (
     pointwise,
 )
 from rushlight._ops.forms import binary_operator
-from rushlight._ops.table import FUNCTION, METHOD, op
+from rushlight._ops.table import FLOAT32, FUNCTION, METHOD, WIDEST, op
 from rushlight._tensor.tensor import Number, Tensor
 
 _SIGNED = Promotion(NUMBERS.accepts, error=RuntimeError)
@@ -125,7 +125,7 @@ def neg(input: Array) -> Array:
     return -input
 
 
-@op(operator="pos", names=rules.unify)
+@op(operator="pos", elementwise=True)
 def positive(input: Tensor) -> Tensor:
     """Return ``input`` itself."""
     elementwise.check_kind("positive", input.dtype, NUMBERS.accepts, RuntimeError)
@@ -153,7 +153,7 @@ def sign(input: Array) -> Array:
     return prims.cast(input > 0, dtype) - prims.cast(input < 0, dtype)
 
 
-@op(inplace=True, names=rules.unify)
+@op(inplace=True, elementwise=True)
 def sgn(input: Tensor) -> Tensor:
     """Return ``input / abs(input)``, or 0 for 0. Unlike ``sign``, it takes complex numbers."""
     if not input.dtype.is_complex:
@@ -166,6 +166,7 @@ def sgn(input: Tensor) -> Tensor:
     TO_FLOAT,
     grads={"input": lambda grad, result: -grad * result * result},
     inplace=FUNCTION | METHOD,
+    gpu_autocast=FLOAT32,
 )
 def reciprocal(input: Array) -> Array:
     """Return ``1 / input``."""
@@ -184,6 +185,7 @@ def sqrt(input: Array) -> Array:
     TO_FLOAT,
     grads={"input": lambda grad, result: -0.5 * grad * result**3},
     inplace=FUNCTION | METHOD,
+    gpu_autocast=FLOAT32,
 )
 def rsqrt(input: Array) -> Array:
     """Return one over the square root."""
@@ -200,7 +202,7 @@ def _cube(input: Array) -> Array:
     return input * input * input
 
 
-@op(inplace=FUNCTION | METHOD, names=rules.unify)
+@op(inplace=FUNCTION | METHOD, gpu_autocast=FLOAT32, elementwise=True)
 def square(input: Tensor) -> Tensor:
     """Return ``input ** 2``."""
     return pow__(input, 2)
@@ -243,7 +245,7 @@ _CHEAP_POWERS: dict[Any, Any] = {
 }
 
 
-@op(inplace=True, operator="pow", names=rules.unify)
+@op(inplace=True, operator="pow", gpu_autocast=FLOAT32, elementwise=True)
 def pow__(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     """Raise ``input`` to the power ``exponent``."""
     if isinstance(input, Tensor) and not isinstance(exponent, Tensor):
@@ -259,7 +261,7 @@ def pow__(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     return _power(input, exponent)
 
 
-@op(names=rules.unify)
+@op(elementwise=True)
 def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     """Raise ``input`` to the power ``exponent``, in double precision whatever their dtypes."""
     if not isinstance(input, Tensor) and not isinstance(exponent, Tensor):
@@ -268,7 +270,7 @@ def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     return pow__(*(x.to(dtype) if isinstance(x, Tensor) else x for x in (input, exponent)))
 
 
-@op(forms=METHOD, names=rules.unify)
+@op(forms=METHOD, elementwise=True)
 def float_power_(input: Tensor, exponent: Tensor | Number) -> Tensor:
     """Apply ``float_power`` in place, to a tensor that already has the result's dtype."""
     if input.dtype not in (dtypes.float64, dtypes.complex128):
@@ -286,6 +288,7 @@ def float_power_(input: Tensor, exponent: Tensor | Number) -> Tensor:
     tensors=("input", "tensor1", "tensor2"),
     inplace=True,
     early_keyword="value",
+    gpu_autocast=WIDEST,
 )
 def addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None) -> Array:
     """Return ``input + value * tensor1 * tensor2``."""
@@ -304,6 +307,7 @@ def addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None
     },
     inplace=True,
     early_keyword="value",
+    gpu_autocast=WIDEST,
 )
 def addcdiv(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None) -> Array:
     """Return ``input + value * tensor1 / tensor2``."""

@@ -7,7 +7,6 @@ import math
 
 from rushlight._core import prims
 from rushlight._core.prims import Array
-from rushlight._names import rules
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import REAL_TO_FLOAT, pointwise
 from rushlight._ops.series import is_double, polynomial
@@ -90,13 +89,13 @@ def i1e(input: Array) -> Array:
     return _modified_bessel(input, 1, scaled=True)
 
 
-@op(namespace="special", names=rules.keep)
+@op(namespace="special", elementwise=True)
 def modified_bessel_i0(input: Tensor) -> Tensor:
     """Return ``i0(input)``, without a gradient."""
     return i0(input.detach())
 
 
-@op(namespace="special", names=rules.keep)
+@op(namespace="special", elementwise=True)
 def modified_bessel_i1(input: Tensor) -> Tensor:
     """Return ``i1(input)``, without a gradient."""
     return i1(input.detach())

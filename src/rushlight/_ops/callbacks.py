@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._names import rules
 from rushlight._ops import counting
 from rushlight._ops.table import METHOD, op
 from rushlight._tensor.tensor import Tensor, requires_grad
@@ -24,19 +23,19 @@ def _mapped(name: str, function: Callable[..., Any], target: Tensor, *others: Te
     return target.copy_(target.new_tensor(results).view(target.shape))
 
 
-@op(forms=METHOD, names=rules.unify)
+@op(forms=METHOD, elementwise=True)
 def apply_(input: Tensor, callable: Callable[..., Any]) -> Tensor:
     """Replace each element ``x`` by ``callable(x)``."""
     return _mapped("apply_", callable, input)
 
 
-@op(forms=METHOD, names=rules.unify)
+@op(forms=METHOD, elementwise=True)
 def map_(input: Tensor, other: Tensor, callable: Callable[..., Any]) -> Tensor:
     """Replace each element ``x`` by ``callable(x, y)``, with ``y`` from ``other``, broadcast."""
     return _mapped("map_", callable, input, other)
 
 
-@op(forms=METHOD, names=rules.unify)
+@op(forms=METHOD, elementwise=True)
 def map2_(input: Tensor, x: Tensor, y: Tensor, callable: Callable[..., Any]) -> Tensor:
     """Like ``map_``, with two other tensors."""
     return _mapped("map2_", callable, input, x, y)

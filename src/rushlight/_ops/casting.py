@@ -3,28 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from rushlight._core import devices, dtypes, interception
-from rushlight._ops import table
-from rushlight._ops.table import FLOAT32, LOWER, WIDEST, Function, Op
+from rushlight._names.use import tensors_in
+from rushlight._ops.table import BY_PARTS, FLOAT32, LOWER, WIDEST, Function, Op
 from rushlight._tensor.tensor import Tensor
-
-# A GPU's default half type overflows easily, so these ops have a policy there that the CPU's lack.
-_ON_A_GPU = {
-    name: policy
-    for policy, names in {
-        LOWER: "addmv addr chain_matmul einsum gru_cell linalg.multi_dot lstm_cell mv "
-        "rnn_relu_cell rnn_tanh_cell",
-        FLOAT32: "acos asin cosh cosine_similarity cumprod cumsum dist erfinv exp expm1 group_norm "
-        "interpolate layer_norm linalg.matrix_norm linalg.norm linalg.vector_norm log log10 log1p "
-        "log2 log_softmax logsumexp norm normalize pdist pow reciprocal renorm rms_norm rsqrt sinh "
-        "softmax softplus square sum tan",
-        WIDEST: "addcdiv addcmul atan2 bilinear cross dot index_put scatter_add tensordot vdot",
-    }.items()
-    for name in names.split()
-}
 
 
 class _State(threading.local):
@@ -70,12 +55,8 @@ def _is_eligible(value: object, device_types: Iterable[str]) -> bool:
     )
 
 
-def _eligible(values: Iterable[Any]) -> Iterator[Tensor]:
-    for each in values:
-        if type(each) in (list, tuple):
-            yield from _eligible(each)
-        elif _is_eligible(each, state.enabled):
-            yield each
+def _eligible(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
+    return [x for x in tensors_in((*args, *kwargs.values())) if _is_eligible(x, state.enabled)]
 
 
 def with_tensors_changed(value: Any, change: Function) -> Any:
@@ -107,15 +88,15 @@ def _intercept(entry: Op, proceed: Function, /, *args: Any, **kwargs: Any) -> An
     if state.inside_op or not state.enabled:
         return proceed(*args, **kwargs)
     policy = entry.autocast
-    if "cuda" in state.enabled and entry.name in _ON_A_GPU:
-        first = next(_eligible((*args, *kwargs.values())), None)
-        policy = _ON_A_GPU[entry.name] if first is not None and first.is_cuda else policy
-    if policy == table.BY_PARTS:
+    if entry.gpu_autocast and "cuda" in state.enabled:
+        tensors = _eligible(args, kwargs)
+        policy = entry.gpu_autocast if tensors and tensors[0].is_cuda else policy
+    if policy == BY_PARTS:
         return proceed(*args, **kwargs)
     try:
         state.inside_op = True  # How an op is built here must not change its precision.
         if policy and kwargs.get("out") is None:
-            tensors = list(_eligible((*args, *kwargs.values())))
+            tensors = _eligible(args, kwargs)
             if dtype := _chosen_dtype(policy, tensors):
                 args, kwargs = converted((args, kwargs), dtype, state.enabled)
         return proceed(*args, **kwargs)

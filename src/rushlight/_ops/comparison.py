@@ -127,7 +127,7 @@ def isneginf(input: Array) -> Array:
     return _is_infinity(input, -math.inf)
 
 
-@op(names=rules.unify)
+@op(elementwise=True)
 def isreal(input: Tensor) -> Tensor:
     """Return whether each element's imaginary part is zero."""
     if input.dtype.is_complex:
@@ -135,7 +135,7 @@ def isreal(input: Tensor) -> Tensor:
     return factories.ones_like(input, dtype=dtypes.bool_)
 
 
-@op(names=rules.unify)
+@op(elementwise=True)
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
@@ -194,7 +194,7 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Any:
 Tensor.where = lambda self, condition, other: where(condition, self, other)  # type: ignore
 
 
-@op(inplace=True, names=rules.unify)
+@op(inplace=True, elementwise=True)
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | Number) -> Tensor:
     """Return ``input`` with ``value`` wherever ``mask`` holds."""
     dtype = input.dtype
@@ -305,7 +305,7 @@ def _clamp(input: Array, min: Array = None, max: Array = None) -> Array:
     return input if max is None else prims.minimum(input, max)
 
 
-@op(inplace=FUNCTION | METHOD, aliases=["clip"], names=rules.unify)
+@op(inplace=FUNCTION | METHOD, aliases=["clip"], elementwise=True)
 def clamp(
     input: Tensor, min: Tensor | Number | None = None, max: Tensor | Number | None = None
 ) -> Tensor:
@@ -317,19 +317,19 @@ def clamp(
     return _clamp(input, min, max)
 
 
-@op(inplace=FUNCTION | METHOD, names=rules.unify)
+@op(inplace=FUNCTION | METHOD, elementwise=True)
 def clamp_min(input: Tensor, min: Tensor | Number) -> Tensor:
     """Raise each element to at least ``min``."""
     return clamp(input, min, None)
 
 
-@op(inplace=FUNCTION | METHOD, names=rules.unify)
+@op(inplace=FUNCTION | METHOD, elementwise=True)
 def clamp_max(input: Tensor, max: Tensor | Number) -> Tensor:
     """Lower each element to at most ``max``."""
     return clamp(input, None, max)
 
 
-@op(inplace=FUNCTION | METHOD, names=rules.unify)
+@op(inplace=FUNCTION | METHOD, elementwise=True)
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:

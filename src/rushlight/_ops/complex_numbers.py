@@ -98,7 +98,7 @@ setattr(Tensor, "real", property(real, lambda self, value: real(self).copy_(valu
 setattr(Tensor, "imag", property(imag, lambda self, value: imag(self).copy_(value)))  # noqa: B010
 
 
-@op(forms=FUNCTION, names=rules.unify)
+@op(forms=FUNCTION, elementwise=True)
 def complex__(real: Tensor, imag: Tensor) -> Tensor:
     """Return complex numbers made of the given parts."""
     if real.dtype is not imag.dtype:

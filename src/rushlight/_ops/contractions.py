@@ -11,11 +11,11 @@ from rushlight._core.names import Names, matched, without
 from rushlight._names import rules
 from rushlight._names.use import Use, names_of, positions, reads_dims
 from rushlight._ops import elementwise, products
-from rushlight._ops.table import BY_PARTS, FUNCTION, FUNCTIONAL, LOWER, METHOD, op
+from rushlight._ops.table import BY_PARTS, FUNCTION, FUNCTIONAL, LOWER, METHOD, WIDEST, op
 from rushlight._tensor.tensor import Number, Tensor
 
 
-@op(inplace=FUNCTION | METHOD, names=rules.contract_and_add)
+@op(inplace=FUNCTION | METHOD, gpu_autocast=LOWER, names=rules.contract_and_add)
 def addmv(
     input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -46,7 +46,7 @@ def _scaled(term: Tensor, name: str, weight: Any) -> Tensor:
     return term if weight == 1 else term * (bool(weight) if allowed == dtypes.BOOL else weight)
 
 
-@op(inplace=True, names=rules.pattern("r c", input="r c", vec1="r", vec2="c"))
+@op(inplace=True, gpu_autocast=LOWER, names=rules.pattern("r c", input="r c", vec1="r", vec2="c"))
 def addr(
     input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -60,7 +60,7 @@ def addr(
     return _scaled(input, "beta", beta) + _scaled(product, "alpha", alpha)
 
 
-@op(names=rules.contract)
+@op(gpu_autocast=WIDEST, names=rules.contract)
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """Return the inner product of two vectors, with the first conjugated."""
     return products.dot(input.conj(), other)
@@ -128,7 +128,7 @@ def _tensordot_names(use: Use) -> Names:
     return without(a, ours) + without(b, theirs)
 
 
-@op(forms=FUNCTION, autocast=BY_PARTS, names=_tensordot_names)
+@op(forms=FUNCTION, autocast=BY_PARTS, gpu_autocast=WIDEST, names=_tensordot_names)
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     """Sum products over the last ``dims`` dims of ``a`` and the first of ``b``, or two lists."""
     ours, theirs = _paired_dims(dims, a.ndim, b.ndim)
@@ -155,6 +155,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
 
 @op(
     forms=FUNCTION | FUNCTIONAL,
+    gpu_autocast=WIDEST,
     names=rules.pattern("... o", input1="... _", input2="... _", weight="o _ _", bias="o"),
 )
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -14,7 +14,7 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dim
 from rushlight._names import rules, shape_rules
 from rushlight._ops import elementwise
-from rushlight._ops.table import FUNCTION, METHOD, WIDEST, method, op
+from rushlight._ops.table import FUNCTION, METHOD, OVERWRITES, WIDEST, method, op
 from rushlight._runtime import barrier, observers, recording
 from rushlight._tensor import host, naming, tape, writes
 from rushlight._tensor.formulas import Signature, formula
@@ -80,7 +80,7 @@ def contiguous(
     )
 
 
-@op(forms=METHOD, names=rules.keep)
+@op(forms=METHOD, elementwise=True, names=rules.keep)
 def to(
     input: Tensor,
     *targets: Any,
@@ -174,7 +174,7 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
     return to(self, other)
 
 
-@op(forms=METHOD, names=rules.unify)
+@op(forms=METHOD, trap=OVERWRITES, elementwise=True)
 def copy_(input: Tensor, src: Tensor | Number, non_blocking: bool = False) -> Tensor:
     """Overwrite this tensor with ``src``, broadcast and converted."""
     writes.check_no_overlap(input, src)
@@ -182,7 +182,7 @@ def copy_(input: Tensor, src: Tensor | Number, non_blocking: bool = False) -> Te
     return input
 
 
-@op(names=rules.keep)
+@op(trap=OVERWRITES, names=rules.keep)
 def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
     """Set every element to ``value``."""
     if not isinstance(value, Tensor):
@@ -201,7 +201,7 @@ def fill(input: Tensor, value: Tensor | Number) -> Tensor:
     return fill_(clone(input), value)
 
 
-@op(names=rules.keep)
+@op(trap=OVERWRITES, names=rules.keep)
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""
     writes.assign(input, 0)

@@ -105,7 +105,7 @@ def cdist(
     return _by_differences(x1, x2, float(p)).contiguous().to(dtype)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, names=rules.nameless)
+@op(forms=FUNCTION | FUNCTIONAL, gpu_autocast=FLOAT32, names=rules.nameless)
 def pdist(input: Tensor, p: float = 2.0) -> Tensor:
     """Return the ``p``-norm distance from each row to each later row, as one vector."""
     _check("pdist", input, p)

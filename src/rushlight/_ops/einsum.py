@@ -14,7 +14,7 @@ from rushlight._core.shapes import Shape
 from rushlight._names import rules
 from rushlight._names.use import Use, names_of
 from rushlight._ops import reductions
-from rushlight._ops.table import BY_PARTS, FUNCTION, op
+from rushlight._ops.table import BY_PARTS, FUNCTION, LOWER, op
 from rushlight._tensor.tensor import Tensor
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -166,7 +166,7 @@ def _einsum_names(use: Use) -> Names:
     return rules.Labels(zip(inputs, map(names_of, operands))).names(output)
 
 
-@op(forms=FUNCTION, autocast=BY_PARTS, names=_einsum_names)
+@op(forms=FUNCTION, autocast=BY_PARTS, gpu_autocast=LOWER, names=_einsum_names)
 def einsum(*args: Any) -> Tensor:
     """``einsum("ij,jk->ik", a, b)``: multiply operands, and sum over labels not in the output.
 

@@ -12,7 +12,6 @@ from rushlight._core import dtypes, shapes
 from rushlight._core.dtypes import BOOL, COMPLEX, FLOAT, INTEGER
 from rushlight._core.graph import Formula, Operand
 from rushlight._core.layout import Layout
-from rushlight._names import rules
 from rushlight._ops.table import Function, defaults_of, op
 from rushlight._tensor import formulas
 from rushlight._tensor.formulas import Recorder, Signature
@@ -110,8 +109,7 @@ def pointwise(
             body.positional_form = positional.__call__  # type: ignore[attr-defined]
             declaration["recorder"] = positional
         declaration.setdefault("grads", {})
-        declaration.setdefault("names", rules.unify)
-        return op(**declaration)(body)
+        return op(elementwise=True, **declaration)(body)
 
     return declare
 

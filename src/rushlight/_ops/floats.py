@@ -7,7 +7,6 @@ import math
 from rushlight._core import dtypes, prims
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
-from rushlight._names import rules
 from rushlight._ops import elementwise, results
 from rushlight._ops.elementwise import FLOATS, ORDERED_TO_BOOL, TO_FLOAT, Promotion, pointwise
 from rushlight._ops.table import FUNCTION, METHOD, op
@@ -59,7 +58,7 @@ def _exponent(input: Array) -> Array:
     return _split(input)[1]
 
 
-@op(names=rules.unify)
+@op(elementwise=True)
 def frexp(input: Tensor) -> results.Result:
     """Return a mantissa, from 0.5 up to 1 in size, and the power of two that scales it back."""
     elementwise.check_kind("frexp", input.dtype, FLOATS.accepts, RuntimeError)
@@ -109,7 +108,7 @@ def _inexact_ldexp(input: Array, other: Array) -> Array:
     return input * prims.power(2, other)
 
 
-@op(inplace=FUNCTION | METHOD, names=rules.unify)
+@op(inplace=FUNCTION | METHOD, elementwise=True)
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """Return ``input * 2**other``. With integer powers of a float, no step on the way overflows."""
     if input.dtype.is_floating_point and other.dtype._kind == dtypes.INTEGER:
@@ -140,7 +139,7 @@ def _nextafter(input: Array, other: Array) -> Array:
         "other": lambda grad: grad.new_zeros(grad.shape),
     },
     inplace=True,
-    names=rules.unify,
+    elementwise=True,
 )
 def nextafter(input: Tensor, other: Tensor) -> Tensor:
     """Return the next number that the dtype can hold after ``input``, towards ``other``."""

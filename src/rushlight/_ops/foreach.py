@@ -12,7 +12,7 @@ from rushlight._core.names import Names, unified
 from rushlight._names import rules
 from rushlight._names.use import Use, names_of
 from rushlight._ops import reductions
-from rushlight._ops.table import Function, op
+from rushlight._ops.table import BY_PARTS, Function, op
 from rushlight._tensor.tensor import Tensor
 
 # PyTorch offers these at its top level, but as their names are private a star import leaves them.
@@ -56,9 +56,8 @@ def _names(use: Use, name: str) -> list[Names]:
 def _declare(name: str, body: Function) -> None:
     body.__name__ = f"foreach_{name}"
     body.__doc__ = f"Apply ``{name}`` to each tensor of a list, with the matching other operands."
-    function = FUNCTIONS[f"_foreach_{name}"] = op(forms=0, names=lambda use: _names(use, name))(
-        body
-    )
+    declare = op(forms=0, trap=BY_PARTS, names=lambda use: _names(use, name))
+    function = FUNCTIONS[f"_foreach_{name}"] = declare(body)
     function.__name__ = function.__qualname__ = f"_foreach_{name}"
     function.__module__ = "rushlight"
 

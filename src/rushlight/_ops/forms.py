@@ -36,6 +36,10 @@ class Op:
     rest_name: str = ""  # Of the starred parameter.
     name_rule: Rule | None = None
     autocast: str = ""
+    gpu_autocast: str = ""
+    elementwise: bool = False
+    trap: str = ""
+    is_in_place: bool = False  # Whether it is the ``NAME_`` form of another op.
     is_public: bool = False
     calls: int = 0
     fallbacks: int = 0  # How many of those calls fell back,
@@ -159,7 +163,7 @@ def _run_recorded(entry: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
 
 def in_place_form(entry: Op) -> Function:
     function, name = entry.function, entry.name + "_"
-    own = replace(entry, name=name, autocast="")
+    own = replace(entry, name=name, autocast="", gpu_autocast="", is_in_place=True)
 
     def proceed(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         others = (*args, *kwargs.values()) if kwargs else args

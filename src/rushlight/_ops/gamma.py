@@ -10,7 +10,6 @@ import operator
 
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
-from rushlight._names import rules
 from rushlight._ops import elementwise, factories
 from rushlight._ops.elementwise import REAL_TO_FLOAT, pointwise
 from rushlight._ops.series import is_double, polynomial
@@ -127,7 +126,7 @@ def _polygamma(input: Array, *, n: Array) -> Array:
     return (2 * prims.fmod(n, 2) - 1) * _zeta(n + 1, input, unit)
 
 
-@op(forms=FUNCTION, names=rules.keep)
+@op(forms=FUNCTION, elementwise=True)
 def polygamma(n: int, input: Tensor) -> Tensor:
     """Return the ``n``-th derivative of ``digamma``."""
     if isinstance(n, Tensor) and n.ndim:
@@ -141,14 +140,14 @@ def polygamma(n: int, input: Tensor) -> Tensor:
 Tensor.polygamma = lambda self, n: polygamma(n, self)  # type: ignore
 
 
-@op(forms=METHOD, names=rules.keep)
+@op(forms=METHOD, elementwise=True)
 def polygamma_(input: Tensor, n: int) -> Tensor:
     """Apply ``polygamma`` in place, and return this tensor."""
     elementwise.check_kind("polygamma_", input.dtype, (dtypes.FLOAT,), RuntimeError)
     return input.copy_(polygamma(n, input.clone()))
 
 
-@op(inplace=True, names=rules.keep)
+@op(inplace=True, elementwise=True)
 def mvlgamma(input: Tensor, p: int) -> Tensor:
     """Return the logarithm of the multivariate gamma function in ``p`` dimensions."""
     if input.dtype is dtypes.bool_ or operator.index(p) < 1:

@@ -166,7 +166,7 @@ def scatter(
     return scatter_along("scatter", input, dim, index, src, _accumulate if reduce else _overwrite)
 
 
-@op(inplace=True, names=index_rules.scatter)
+@op(inplace=True, gpu_autocast=WIDEST, names=index_rules.scatter)
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Like ``scatter``, but adds, so that repeated positions accumulate."""
     return scatter_along("scatter_add", input, dim, index, src, _accumulate)

@@ -8,6 +8,7 @@ from rushlight._core import prims
 from rushlight._core.prims import Array
 from rushlight._ops.elementwise import FLOATS, REAL_TO_FLOAT, pointwise
 from rushlight._ops.series import is_double, polynomial
+from rushlight._ops.table import FLOAT32
 from rushlight._tensor.tensor import Tensor
 
 _ROOT_HALF = math.sqrt(0.5)
@@ -103,7 +104,7 @@ def _erfinv_grad(grad: Tensor, result: Tensor) -> Tensor:
     return grad * (_ROOT_PI / 2) * (result * result).exp()
 
 
-@pointwise(REAL_TO_FLOAT, grads={"input": _erfinv_grad}, inplace=True)
+@pointwise(REAL_TO_FLOAT, grads={"input": _erfinv_grad}, inplace=True, gpu_autocast=FLOAT32)
 def erfinv(input: Array) -> Array:
     """Return the inverse of the error function."""
     return _inverse_erf(input, 1 - prims.absolute(input))

@@ -15,7 +15,7 @@ from rushlight._ops import batch_norms
 from rushlight._ops.channel_order import is_channels_last, laid_out_like
 from rushlight._ops.normalization import _wide
 from rushlight._ops.standardization import by_channel, check_channels
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
+from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._tensor import tape
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
@@ -93,7 +93,7 @@ def _grouped(
     return batch_norms.standardize(input, mean, scale, weight, bias)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, names=layer_rules.per_channel)
+@op(forms=FUNCTION | FUNCTIONAL, gpu_autocast=FLOAT32, names=layer_rules.per_channel)
 def group_norm(
     input: Tensor,
     num_groups: int,

@@ -14,7 +14,7 @@ from rushlight._core.shapes import Shape
 from rushlight._names import index_rules, rules
 from rushlight._names.index_rules import dims_consumed
 from rushlight._ops import checks, counting, factories, gathering, named, slicing
-from rushlight._ops.table import FUNCTION, METHOD, method, op
+from rushlight._ops.table import BY_PARTS, FUNCTION, METHOD, WIDEST, method, op
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
 
@@ -182,7 +182,7 @@ def __setitem__(self: Tensor, key: Any, value: Any) -> None:
     _assign(self, items, value, advanced)
 
 
-@op(names=index_rules.assign)
+@op(trap=BY_PARTS, names=index_rules.assign)
 def _assign(input: Tensor, items: list[Any], value: Any, advanced: bool) -> None:
     if advanced:
         target, indices = _split_off_tensors(input, items)
@@ -213,7 +213,7 @@ def _without_leading_ones(value: Tensor, rank: int) -> Tensor:
     )
 
 
-@op(inplace=FUNCTION | METHOD, names=index_rules.index_put)
+@op(inplace=FUNCTION | METHOD, gpu_autocast=WIDEST, names=index_rules.index_put)
 def index_put(input: Tensor, indices: Indices, values: Tensor, accumulate: bool = False) -> Tensor:
     """Return ``input`` after ``input[indices] = values``, or ``+=`` with repeats accumulating."""
     if not isinstance(indices, (tuple, list)) or not all(

@@ -5,6 +5,7 @@ Each fills the other elements with a value that has no effect, and then runs the
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,8 +15,11 @@ from rushlight._names import rules
 from rushlight._ops import checks, reductions
 from rushlight._ops.reductions import Dims
 from rushlight._ops.scatter_reductions import losing_value
-from rushlight._ops.table import op
+from rushlight._ops.table import UNWATCHED, op
 from rushlight._tensor.tensor import Number, Tensor
+
+# These ops leave infinities and NaNs, by design, wherever they have nothing to go on.
+_masked_op = functools.partial(op, namespace="masked", trap=UNWATCHED)
 
 
 def _selected(input: Tensor, mask: Tensor | None) -> Tensor:
@@ -50,7 +54,7 @@ def _add_reduction(name: str, reduce: Any, doc: str) -> None:
         return reduce(input, mask, dim, bool(keepdim), dtype)
 
     masked.__name__, masked.__doc__ = name, doc
-    op(namespace="masked", names=rules.unify_and_remove)(masked)
+    _masked_op(names=rules.unify_and_remove)(masked)
 
 
 def _sum(input: Tensor, mask: Tensor | None, dim: Dims, keepdim: bool, dtype: Any) -> Tensor:
@@ -104,7 +108,7 @@ def _add_along_dim(name: str, filler: float, apply: Callable[[Tensor, int], Tens
 
     masked.__name__ = name
     masked.__doc__ = f"Return ``{name}`` along ``dim``, as if only the selected elements existed."
-    op(namespace="masked", names=rules.unify_along)(masked)
+    _masked_op(names=rules.unify_along)(masked)
 
 
 _add_along_dim("cumsum", 0, lambda x, dim: x.cumsum(dim))
@@ -114,7 +118,7 @@ _add_along_dim("log_softmax", -math.inf, lambda x, dim: x.log_softmax(dim))
 _add_along_dim("softmin", math.inf, lambda x, dim: (-x).softmax(dim))
 
 
-@op(namespace="masked", names=rules.unify_and_remove)
+@_masked_op(names=rules.unify_and_remove)
 def median(
     input: Tensor,
     dim: int = -1,
@@ -135,7 +139,7 @@ def median(
     return (middle if keepdim else middle.squeeze(dim)).to(dtype)
 
 
-@op(namespace="masked", names=rules.unify)
+@_masked_op(elementwise=True)
 def logaddexp(
     input: Tensor,
     other: Tensor,
@@ -149,7 +153,7 @@ def logaddexp(
     return terms[0].logaddexp(terms[1]).to(dtypes.parse(dtype, input.dtype))
 
 
-@op(namespace="masked", names=rules.unify_and_remove)
+@_masked_op(names=rules.unify_and_remove)
 def norm(
     input: Tensor,
     ord: float | None = 2.0,
@@ -166,7 +170,7 @@ def norm(
     return reductions.norm(filled, order, dim, bool(keepdim))
 
 
-@op(namespace="masked", names=rules.unify_along)
+@_masked_op(names=rules.unify_along)
 def normalize(
     input: Tensor,
     ord: float,
@@ -205,7 +209,7 @@ def _add_spread(name: str, doc: str) -> None:
         return (variance.sqrt() if name == "std" else variance).to(source.dtype.to_real())
 
     masked.__name__, masked.__doc__ = name, doc
-    op(namespace="masked", names=rules.unify_and_remove)(masked)
+    _masked_op(names=rules.unify_and_remove)(masked)
 
 
 _add_spread("var", "Return the variance of the selected elements.")

@@ -45,7 +45,7 @@ def _native_dropout(input: Tensor, p: float, key: tuple[int, ...]) -> Tensor:
     return _dropout(input, 1 / (1 - p) if p < 1 else 0.0, _highest_hash(1 - p), *key)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION, names=rules.keep)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION, elementwise=True)
 def dropout(
     input: Tensor,
     p: float = 0.5,

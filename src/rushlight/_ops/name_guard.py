@@ -76,9 +76,8 @@ def _written(use: Use) -> list[Tensor]:
         return tensors_in([out])
     if not (use.op.name.endswith("_") or use["inplace"]):
         return []
-    if use.op.name.startswith("foreach_"):
-        return tensors_in([use.args[0] if use.args else use["self"]])
-    return use.tensors[:1]
+    first = use.args[0] if use.args else use["self"]
+    return tensors_in([first]) if isinstance(first, (list, tuple)) else use.tensors[:1]
 
 
 def _for_each(found: Found, tensors: Sequence[Tensor]) -> Sequence[Names | None]:

@@ -13,7 +13,7 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dim
 from rushlight._names import rules
 from rushlight._ops import elementwise
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
+from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -47,7 +47,7 @@ def softmax_grad(grad: Tensor, result: Tensor, dim: int) -> Tensor:
     return result * (grad - (grad * result).sum(dim, True))
 
 
-@op(grads={"input": softmax_grad}, names=rules.keep)
+@op(grads={"input": softmax_grad}, gpu_autocast=FLOAT32, names=rules.keep)
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """Return ``exp(input)`` scaled to sum to one along ``dim``."""
     return _softmax(input, dim=operator.index(dim), dtype=dtypes.parse(dtype, input._layout.dtype))
@@ -57,6 +57,7 @@ def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     grads={
         "input": lambda grad, result, dim: grad - _wide(result).exp() * _wide(grad).sum(dim, True)
     },
+    gpu_autocast=FLOAT32,
     names=rules.keep,
 )
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
@@ -107,7 +108,7 @@ def _normalized(input: Tensor, weight: Any, bias: Any, eps: float, count: int) -
     return _layer_norm(input, weight, bias, eps, count=count)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, names=rules.unify)
+@op(forms=FUNCTION | FUNCTIONAL, gpu_autocast=FLOAT32, names=rules.unify)
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],

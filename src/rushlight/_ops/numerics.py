@@ -14,7 +14,7 @@ from rushlight._ops.table import FLOAT32, FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
 
-@op(forms=FUNCTION, names=rules.unify)
+@op(forms=FUNCTION, elementwise=True)
 def rsub(input: Tensor, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
     """Return ``other - alpha * input``."""
     return arithmetic.sub(other, input, alpha=None if alpha == 1 else alpha)
@@ -100,7 +100,7 @@ def std_mean(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
     return _mean_beside(reductions.std(input, *args, **kwargs), input, args, kwargs)
 
 
-@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTION, autocast=FLOAT32, elementwise=True)
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """Return the complex numbers with the given magnitudes and angles."""
     elementwise.check_kind("polar", abs.dtype, (dtypes.FLOAT,))
@@ -115,7 +115,7 @@ def _real_angle(input: Array) -> Array:
     return prims.where(input < 0, math.pi, upright)
 
 
-@op(names=rules.unify)
+@op(elementwise=True)
 def angle(input: Tensor) -> Tensor:
     """Return the angle of each number in the complex plane, from -pi to pi."""
     if not input.dtype.is_complex:

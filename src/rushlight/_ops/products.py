@@ -12,7 +12,7 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
 from rushlight._names import rules
 from rushlight._ops import elementwise
-from rushlight._ops.table import FUNCTIONAL, LOWER, op
+from rushlight._ops.table import FUNCTIONAL, LOWER, WIDEST, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Number, Tensor
 
@@ -179,14 +179,14 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     return matmul(input, mat2)
 
 
-@op(names=rules.contract)
+@op(gpu_autocast=LOWER, names=rules.contract)
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """Multiply a matrix by a vector."""
     _check_ranks("mv", input, vec, (2, 1))
     return matmul(input, vec)
 
 
-@op(names=rules.contract)
+@op(gpu_autocast=WIDEST, names=rules.contract)
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """Return the inner product of two vectors."""
     _check_ranks("dot", input, tensor, (1, 1))

@@ -330,7 +330,7 @@ def _cell(kind: Kind, input: Tensor, hx: Any, *params: Tensor | None) -> tuple[T
     return _direction(name, run, input, _state_of(name, kind, hx, 2), [*params, None])[1:]
 
 
-@op(forms=FUNCTION, names=layer_rules.recurrent_cell)
+@op(forms=FUNCTION, gpu_autocast=LOWER, names=layer_rules.recurrent_cell)
 def lstm_cell(
     input: Tensor,
     hx: Sequence[Tensor],
@@ -343,7 +343,7 @@ def lstm_cell(
     return _cell(LSTM, input, hx, w_ih, w_hh, b_ih, b_hh)
 
 
-@op(forms=FUNCTION, names=layer_rules.recurrent_cell)
+@op(forms=FUNCTION, gpu_autocast=LOWER, names=layer_rules.recurrent_cell)
 def gru_cell(
     input: Tensor,
     hx: Tensor,

@@ -99,7 +99,7 @@ def _sum(x: Array, *, dims: Shape) -> Array:
     return prims.total(x, dims)
 
 
-@op(grads={"input": _spread}, names=rules.remove)
+@op(grads={"input": _spread}, gpu_autocast=FLOAT32, names=rules.remove)
 def sum__(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """Add up elements. Integers and bools are summed as int64."""
     return _sum(input, dim, keepdim, accumulating_dtype(input, dtype))
@@ -282,7 +282,7 @@ def _logsumexp_grad(grad: Tensor, input: Tensor, result: Tensor, dim: Any) -> Te
     return with_dims(grad, input.shape, dim) * (input - with_dims(result, input.shape, dim)).exp()
 
 
-@op(grads={"input": _logsumexp_grad}, names=rules.remove)
+@op(grads={"input": _logsumexp_grad}, gpu_autocast=FLOAT32, names=rules.remove)
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """Return ``log(sum(exp(input)))`` without overflow."""
     exact = input.dtype._kind < dtypes.FLOAT
@@ -304,7 +304,7 @@ def _euclidean(input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     return _length(input, dim, keepdim, input._layout.dtype)
 
 
-@op(names=rules.remove)
+@op(gpu_autocast=FLOAT32, names=rules.remove)
 def norm(
     input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: Any = None
 ) -> Tensor:

@@ -7,7 +7,6 @@ from typing import Any
 
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
-from rushlight._names import rules
 from rushlight._ops import checks, elementwise
 from rushlight._ops.arithmetic import STEP, result_type, true_divide
 from rushlight._ops.elementwise import (
@@ -45,7 +44,7 @@ def _round(input: Array, *, up: Array = None, down: Array = None) -> Array:
     return prims.rint(input) if _is_float(input) else input
 
 
-@op(inplace=FUNCTION | METHOD, names=rules.unify)
+@op(inplace=FUNCTION | METHOD, elementwise=True)
 def round__(input: Tensor, *, decimals: int = 0) -> Tensor:
     """Round to ``decimals`` places; ties go to the even neighbour."""
     if not decimals:
@@ -61,7 +60,7 @@ def frac(input: Array) -> Array:
     return input - prims.trunc(input)
 
 
-@op(inplace=True, aliases=["divide"], names=rules.unify)
+@op(inplace=True, aliases=["divide"], elementwise=True)
 def div(
     input: Tensor | Number, other: Tensor | Number, *, rounding_mode: str | None = None
 ) -> Tensor:
@@ -114,7 +113,7 @@ def _floor_divide(input: Array, other: Array) -> Array:
     )
 
 
-@op(inplace=True, operator="floordiv", names=rules.unify)
+@op(inplace=True, operator="floordiv", elementwise=True)
 def floor_divide(input: Tensor | Number, other: Tensor | Number) -> Tensor:
     """Divide, and round the quotient down."""
     return _floor_divide(input, _divisor("floor_divide", input, other))
@@ -132,7 +131,7 @@ def _remainder(input: Array, other: Array) -> Array:
     return prims.where(_signs_differ(rest, other), rest + other, rest)
 
 
-@op(inplace=True, operator="mod", names=rules.unify)
+@op(inplace=True, operator="mod", elementwise=True)
 def remainder(input: Tensor | Number, other: Tensor | Number) -> Tensor:
     """Return what is left after floor division; it has the sign of ``other``."""
     return _remainder(input, _divisor("remainder", input, other))
@@ -149,7 +148,7 @@ def _fmod(input: Array, other: Array) -> Array:
     return prims.fmod(input, other)
 
 
-@op(inplace=True, names=rules.unify)
+@op(inplace=True, elementwise=True)
 def fmod(input: Tensor, other: Tensor | Number) -> Tensor:
     """Return what is left after division towards zero; it has the sign of ``input``."""
     return _fmod(input, _divisor("fmod", input, other))

@@ -13,7 +13,7 @@ from rushlight._core.shapes import wrap_dim
 from rushlight._names import rules
 from rushlight._ops import elementwise, gathering, reductions
 from rushlight._ops.results import Result, result_type
-from rushlight._ops.table import op
+from rushlight._ops.table import FLOAT32, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -37,7 +37,7 @@ def _sum_from_end(grad: Tensor, dim: int) -> Tensor:
     return cumsum(grad.flip(dim), dim).flip(dim)
 
 
-@op(grads={"input": _sum_from_end}, inplace=True, names=rules.keep)
+@op(grads={"input": _sum_from_end}, inplace=True, gpu_autocast=FLOAT32, names=rules.keep)
 def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """Return the running sum along ``dim``. Integers and bools are summed as int64."""
     dtype = reductions.accumulating_dtype(input, dtype)
@@ -64,7 +64,7 @@ def _cumprod_grad(grad: Tensor, input: Tensor, dim: int) -> Tensor:
     return (before * tail).movedim(-1, dim)
 
 
-@op(grads={"input": _cumprod_grad}, inplace=True, names=rules.keep)
+@op(grads={"input": _cumprod_grad}, inplace=True, gpu_autocast=FLOAT32, names=rules.keep)
 def cumprod(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """Return the running product along ``dim``. Integers and bools are multiplied as int64."""
     dtype = reductions.accumulating_dtype(input, dtype)

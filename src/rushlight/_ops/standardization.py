@@ -14,7 +14,7 @@ from rushlight._names import rules
 from rushlight._ops.elementwise import check_kind
 from rushlight._ops.normalization import _wide
 from rushlight._ops.padding import pad
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, op
+from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -46,7 +46,7 @@ def _rms_normalized(input: Tensor, weight: Tensor | None, eps: float, count: int
     return _rms_norm(input, weight, eps, count=count)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, names=rules.unify)
+@op(forms=FUNCTION | FUNCTIONAL, gpu_autocast=FLOAT32, names=rules.unify)
 def rms_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -105,13 +105,13 @@ def local_response_norm(
     return (input / (sums / size * alpha + k) ** beta).to(input.dtype)
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, gpu_autocast=FLOAT32, names=rules.keep)
 def normalize(input: Tensor, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Tensor:
     """Divide by the ``p``-norm along ``dim``, or by ``eps`` if that is larger."""
     return input / input.norm(p, dim, True).clamp_min(eps)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, names=rules.unify_and_remove)
+@op(forms=FUNCTION | FUNCTIONAL, gpu_autocast=FLOAT32, names=rules.unify_and_remove)
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """Return the cosine of the angle between vectors along ``dim``, after broadcasting."""
     shape, dtype = broadcast(x1.shape, x2.shape), dtypes.promote_types(x1.dtype, x2.dtype)

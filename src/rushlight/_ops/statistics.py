@@ -10,7 +10,7 @@ from rushlight._core.shapes import wrap_dim
 from rushlight._names import rules
 from rushlight._ops import checks, complex_numbers, reductions
 from rushlight._ops.reductions import Dims
-from rushlight._ops.table import op
+from rushlight._ops.table import FLOAT32, op
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
@@ -36,13 +36,13 @@ def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: An
     return (total / (input == input).sum(dim, keepdim)).to(dtype)
 
 
-@op(names=rules.unify_and_drop)
+@op(gpu_autocast=FLOAT32, names=rules.unify_and_drop)
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """Return the ``p``-norm of ``input - other``."""
     return reductions.norm(input - other, p)
 
 
-@op(inplace=True, names=rules.keep)
+@op(inplace=True, gpu_autocast=FLOAT32, names=rules.keep)
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """Scale down each slice along ``dim`` whose ``p``-norm is above ``maxnorm``, to that norm."""
     if input.ndim < 2:

@@ -21,7 +21,7 @@ from rushlight._names.use import Use
 from rushlight._ops import factories, legacy, name_guard
 from rushlight._ops.pickling import storage_on
 from rushlight._ops.reading import address_of
-from rushlight._ops.table import FUNCTION, METHOD, method, op
+from rushlight._ops.table import FUNCTION, METHOD, UNWATCHED, method, op
 from rushlight._tensor import host, mapping, tape, writes
 from rushlight._tensor.storage import EXPORTED, Storage
 from rushlight._tensor.tensor import Tensor, VersionCounter, on_storage, requires_grad
@@ -335,7 +335,7 @@ def _names_after_set(use: Use) -> Names:
     return unified(target._names, names)
 
 
-@op(forms=METHOD, names=_names_after_set)
+@op(forms=METHOD, trap=UNWATCHED, names=_names_after_set)
 def set_(
     input: Tensor,
     source: Tensor | StorageBase | None = None,

@@ -11,7 +11,7 @@ from rushlight._core.layout import Layout, strided
 from rushlight._core.shapes import integers, wrap_dim
 from rushlight._names import rules, shape_rules
 from rushlight._ops import name_guard, views
-from rushlight._ops.table import METHOD, functions, method, op
+from rushlight._ops.table import METHOD, UNWATCHED, functions, method, op
 from rushlight._tensor import naming, strided_grads, tape, writes
 from rushlight._tensor.tape import view_of
 from rushlight._tensor.tensor import Tensor, requires_grad
@@ -68,7 +68,7 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
     return as_strided(input, shape[first:], strides[first:])
 
 
-@op(forms=METHOD, names=rules.keep)
+@op(forms=METHOD, trap=UNWATCHED, names=rules.keep)
 def resize_(
     input: Tensor, *size: Any, memory_format: formats.memory_format | None = None
 ) -> Tensor:
@@ -95,7 +95,7 @@ def resize_(
     return input
 
 
-@op(names=shape_rules.same_names)
+@op(trap=UNWATCHED, names=shape_rules.same_names)
 def resize_as_(
     input: Tensor, the_template: Tensor, *, memory_format: formats.memory_format | None = None
 ) -> Tensor:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+from rushlight._names import rules
 from rushlight._names.use import Rule
 from rushlight._ops.forms import Function, Op, add_operators, function_form, in_place_form
 from rushlight._tensor.derivatives import Declared, Derivative
@@ -20,6 +21,9 @@ METHOD, FUNCTION, FUNCTIONAL = 1, 2, 4
 # What autocast does with an op's inputs: converts them to its half type, or to float32, or to the
 # widest among them; or leaves that to the ops that it is made of. By default, nothing.
 LOWER, FLOAT32, WIDEST, BY_PARTS = "lower", "float32", "widest", "by parts"
+# What the trap does in place of watching an op's results: checks only that what it stores fits the
+# target's dtype; or nothing; or, with BY_PARTS, watches the ops that it calls.
+OVERWRITES, UNWATCHED = "overwrites", "unwatched"
 
 _HAS_REST = 4  # The flag of code that takes ``*args``.
 
@@ -38,10 +42,13 @@ def op(
     inplace: int = 0,
     aliases: Sequence[str] = (),
     operator: str = "",
+    elementwise: bool = False,
     names: Rule | None = None,
     history: str = "",
     early_keyword: str = "",
     autocast: str = "",
+    gpu_autocast: str = "",
+    trap: str = "",
     recorder: Recorder | None = None,
 ) -> Callable[[F], F]:
     """Declare an op.
@@ -49,6 +56,9 @@ def op(
     With ``grads`` (see ``derivatives``) the body runs outside autograd, and must return a new
     tensor; ``{}`` means that the result has no gradient. Without, the op is a composite.
     ``names`` is the rule for dim names; an op without one refuses named tensors.
+    ``elementwise`` promises that an element of the result depends on no other position of the
+    inputs. Then the trap judges it by its own inputs alone, and by default names are unified.
+    ``gpu_autocast`` replaces ``autocast`` on a GPU, whose default half type overflows easily.
     With ``namespace="linalg"`` the op is called ``linalg.NAME``, and is offered there alone.
     ``inplace`` adds ``NAME_`` in the forms that it gives; True is the method.
     ``operator="add"`` adds ``__add__``, ``__radd__`` and ``__iadd__``. If the body only passes its
@@ -60,8 +70,10 @@ def op(
     """
 
     def declare(body: F) -> F:
-        entry = _entry(body, grads, names, early_keyword)
-        entry.autocast, entry.recorder = autocast, recorder
+        name_rule = names or (rules.unify if elementwise else None)
+        entry = _entry(body, grads, name_rule, early_keyword)
+        entry.autocast, entry.gpu_autocast = autocast, gpu_autocast
+        entry.elementwise, entry.trap, entry.recorder = elementwise, trap, recorder
         entry.backward_name = (history or entry.name.title().replace("_", "")) + "Backward0"
         if namespace:
             for name in (entry.name, *aliases):

@@ -8,11 +8,10 @@ from typing import Any
 
 from rushlight._core import prims
 from rushlight._core.prims import Array
-from rushlight._names import rules
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import FLOATS, REAL_TO_FLOAT, TO_FLOAT, Promotion, pointwise
 from rushlight._ops.series import polynomial
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, Function, op
+from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, METHOD, WIDEST, Function, op
 from rushlight._tensor.tensor import Tensor
 
 _EVERYWHERE = FUNCTION | METHOD | FUNCTIONAL
@@ -31,7 +30,7 @@ def _unary(
     return pointwise(promotion, grads=grads, inplace=FUNCTION | METHOD, **declaration)
 
 
-@_unary(lambda grad, result: grad * result)
+@_unary(lambda grad, result: grad * result, gpu_autocast=FLOAT32)
 def exp(input: Array) -> Array:
     """Return e to the power ``input``."""
     return prims.exp(input)
@@ -43,31 +42,31 @@ def exp2(input: Array) -> Array:
     return prims.power(2, input)
 
 
-@_unary(lambda grad, result: grad * (result + 1))
+@_unary(lambda grad, result: grad * (result + 1), gpu_autocast=FLOAT32)
 def expm1(input: Array) -> Array:
     """Return ``exp(input) - 1``, accurate near zero."""
     return prims.expm1(input)
 
 
-@_unary(lambda grad, input: grad / input)
+@_unary(lambda grad, input: grad / input, gpu_autocast=FLOAT32)
 def log(input: Array) -> Array:
     """Return the natural logarithm."""
     return prims.log(input)
 
 
-@_unary(lambda grad, input: grad / (input + 1))
+@_unary(lambda grad, input: grad / (input + 1), gpu_autocast=FLOAT32)
 def log1p(input: Array) -> Array:
     """Return ``log(1 + input)``, accurate near zero."""
     return prims.log1p(input)
 
 
-@_unary(lambda grad, input: grad / (input * math.log(2)))
+@_unary(lambda grad, input: grad / (input * math.log(2)), gpu_autocast=FLOAT32)
 def log2(input: Array) -> Array:
     """Return the logarithm to base 2."""
     return prims.log2(input)
 
 
-@_unary(lambda grad, input: grad / (input * math.log(10)))
+@_unary(lambda grad, input: grad / (input * math.log(10)), gpu_autocast=FLOAT32)
 def log10(input: Array) -> Array:
     """Return the logarithm to base 10."""
     return prims.log10(input)
@@ -85,7 +84,7 @@ def cos(input: Array) -> Array:
     return prims.cos(input)
 
 
-@_unary(lambda grad, result: grad * (1 + result * result))
+@_unary(lambda grad, result: grad * (1 + result * result), gpu_autocast=FLOAT32)
 def tan(input: Array) -> Array:
     """Return the tangent."""
     return prims.tan(input)
@@ -118,13 +117,19 @@ def rad2deg(input: Array) -> Array:
     return input * (1 / _DEGREE)
 
 
-@_unary(lambda grad, input: grad * (1 - input * input).rsqrt(), aliases=["arcsin"])
+@_unary(
+    lambda grad, input: grad * (1 - input * input).rsqrt(), aliases=["arcsin"], gpu_autocast=FLOAT32
+)
 def asin(input: Array) -> Array:
     """Return the inverse sine."""
     return prims.asin(input)
 
 
-@_unary(lambda grad, input: grad * -(1 - input * input).rsqrt(), aliases=["arccos"])
+@_unary(
+    lambda grad, input: grad * -(1 - input * input).rsqrt(),
+    aliases=["arccos"],
+    gpu_autocast=FLOAT32,
+)
 def acos(input: Array) -> Array:
     """Return the inverse cosine."""
     return prims.acos(input)
@@ -136,13 +141,13 @@ def atan(input: Array) -> Array:
     return prims.atan(input)
 
 
-@_unary(lambda grad, input: grad * input.cosh())
+@_unary(lambda grad, input: grad * input.cosh(), gpu_autocast=FLOAT32)
 def sinh(input: Array) -> Array:
     """Return the hyperbolic sine."""
     return prims.sinh(input)
 
 
-@_unary(lambda grad, input: grad * input.sinh())
+@_unary(lambda grad, input: grad * input.sinh(), gpu_autocast=FLOAT32)
 def cosh(input: Array) -> Array:
     """Return the hyperbolic cosine."""
     return prims.cosh(input)
@@ -192,7 +197,7 @@ def _logit(input: Array, *, eps: Array = None) -> Array:
     return prims.log(input / (1 - input))
 
 
-@op(inplace=FUNCTION | METHOD, names=rules.unify)
+@op(inplace=FUNCTION | METHOD, elementwise=True)
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """Return the inverse of ``sigmoid``, after moving ``input`` at least ``eps`` from 0 and 1."""
     return _logit(input) if eps is None or eps < 0 else _logit(input, eps=eps)
@@ -222,6 +227,7 @@ def _atan2_grads(grad: Tensor, input: Tensor, other: Tensor) -> tuple[Tensor, Te
     grads={("input", "other"): _atan2_grads},
     inplace=True,
     aliases=["arctan2"],
+    gpu_autocast=WIDEST,
 )
 def atan2(input: Array, other: Array) -> Array:
     """Return the angle of the point with x ``other`` and y ``input``."""

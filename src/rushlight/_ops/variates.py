@@ -38,13 +38,13 @@ def no_slope(grad: Tensor) -> Tensor:
     return grad.new_zeros(grad.shape)
 
 
-@op(forms=FUNCTION, grads={"input": no_slope}, names=rules.unify)
+@op(forms=FUNCTION, grads={"input": no_slope}, elementwise=True)
 def poisson(input: Tensor, generator: Any = None) -> Tensor:
     """Return a Poisson sample for each rate in ``input``."""
     return _draw("poisson", rejection.poisson, generator, input).to(input.dtype)
 
 
-@op(forms=FUNCTION, grads={}, names=rules.unify)
+@op(forms=FUNCTION, grads={}, elementwise=True)
 def binomial(count: Tensor, prob: Tensor, generator: Any = None) -> Tensor:
     """Return the successes in ``count`` trials, each of which has the probability ``prob``."""
     for each in (count, prob):

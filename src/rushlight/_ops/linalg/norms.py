@@ -26,7 +26,7 @@ def _converted(name: str, x: Tensor, dtype: Any) -> Tensor:
     return x.to(wanted)
 
 
-@op(namespace="linalg", names=rules.remove)
+@op(namespace="linalg", gpu_autocast=FLOAT32, names=rules.remove)
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
@@ -45,7 +45,7 @@ def _spectral(values: Tensor, ord: Any) -> Tensor:
     return values.amax(-1) if ord > 0 else values.amin(-1)
 
 
-@op(namespace="linalg", names=rules.remove)
+@op(namespace="linalg", gpu_autocast=FLOAT32, names=rules.remove)
 def matrix_norm(
     input: Tensor,
     ord: Any = "fro",
@@ -75,7 +75,7 @@ def matrix_norm(
     return sums.amax(dims, keepdim) if ord > 0 else sums.amin(dims, keepdim)
 
 
-@op(namespace="linalg", names=rules.remove)
+@op(namespace="linalg", gpu_autocast=FLOAT32, names=rules.remove)
 def norm(
     input: Tensor, ord: Any = None, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:

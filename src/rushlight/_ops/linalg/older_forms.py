@@ -5,7 +5,7 @@ from __future__ import annotations
 from rushlight._names import linalg_rules, rules
 from rushlight._ops.linalg import inverses, orthogonal, pivoted, products, singular, triangular
 from rushlight._ops.results import result_type
-from rushlight._ops.table import BY_PARTS, FLOAT32, FUNCTION, op
+from rushlight._ops.table import BY_PARTS, FLOAT32, FUNCTION, LOWER, WIDEST, op
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
@@ -91,7 +91,7 @@ def matrix_exp(input: Tensor) -> Tensor:
     return products.matrix_exp(input)
 
 
-@op(names=rules.unify_along)
+@op(gpu_autocast=WIDEST, names=rules.unify_along)
 def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """Return cross products along ``dim``, which is by default the first of size 3."""
     if dim is None and 3 not in input.shape:
@@ -99,7 +99,7 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     return products.cross(input, other, dim=input.shape.index(3) if dim is None else dim)
 
 
-@op(forms=FUNCTION, autocast=BY_PARTS, names=linalg_rules.chain)
+@op(forms=FUNCTION, autocast=BY_PARTS, gpu_autocast=LOWER, names=linalg_rules.chain)
 def chain_matmul(*matrices: Tensor) -> Tensor:
     """Multiply matrices in the cheapest order."""
     if not all(isinstance(each, Tensor) for each in matrices):

@@ -63,7 +63,7 @@ def _cheapest_splits(sizes: shapes.Shape) -> dict[tuple[int, int], int]:
     return splits
 
 
-@op(namespace="linalg", autocast=BY_PARTS, names=linalg_rules.chain)
+@op(namespace="linalg", autocast=BY_PARTS, gpu_autocast=LOWER, names=linalg_rules.chain)
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """Multiply matrices in the cheapest order. The first and the last may be vectors."""
     if not isinstance(tensors, (list, tuple)) or not all(isinstance(x, Tensor) for x in tensors):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
-from rushlight._names import layer_rules, rules
+from rushlight._names import layer_rules
 from rushlight._ops.elementwise import FLOATS, check_kind, pointwise
 from rushlight._ops.losses.reducing import check_sizes, chosen_reduction, reduced, rescaled
 from rushlight._ops.table import FLOAT32, FUNCTIONAL, op
@@ -43,7 +43,7 @@ def _bce(input: Tensor, target: Tensor) -> Tensor:
     )
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, elementwise=True)
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -91,7 +91,7 @@ def _logit_bce(input: Array, target: Array, pos_weight: Array = None) -> Array:
     return (1 - target) * input - _boost(target, pos_weight) * log_hit
 
 
-@op(namespace="nn.functional", autocast=FLOAT32, names=rules.unify)
+@op(namespace="nn.functional", autocast=FLOAT32, elementwise=True)
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -112,7 +112,7 @@ def binary_cross_entropy_with_logits(
     return reduced(rescaled(losses, weight), reduction)
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, elementwise=True)
 def soft_margin_loss(
     input: Tensor,
     target: Tensor,

@@ -22,7 +22,7 @@ def _check_same_rank(name: str, *tensors: Tensor) -> None:
         raise RuntimeError(f"{name}: the tensors must have equally many dims, but are {sizes}")
 
 
-@op(namespace="nn.functional", autocast=FLOAT32, names=rules.unify)
+@op(namespace="nn.functional", autocast=FLOAT32, elementwise=True)
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -38,7 +38,7 @@ def margin_ranking_loss(
     return reduced((-target * (input1 - input2) + float(margin)).clamp_min(0), reduction)
 
 
-@op(namespace="nn.functional", autocast=FLOAT32, names=rules.unify)
+@op(namespace="nn.functional", autocast=FLOAT32, elementwise=True)
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,

@@ -6,7 +6,7 @@ import math
 
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
-from rushlight._names import layer_rules, rules
+from rushlight._names import layer_rules
 from rushlight._ops.comparison import where
 from rushlight._ops.elementwise import FLOATS, check_kind, pointwise
 from rushlight._ops.losses.reducing import check_sizes, chosen_reduction, reduced
@@ -37,7 +37,7 @@ def _squared_error(input: Array, target: Array) -> Array:
     return error * error
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, elementwise=True)
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -52,7 +52,7 @@ def mse_loss(
     return _weighted(_squared_error(input, target), weight, reduction)
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, elementwise=True)
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -73,7 +73,7 @@ def _huber(error: Array, *, delta: Array) -> Array:
     return prims.where(size < delta, 0.5 * size * size, delta * (size - 0.5 * delta))
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, elementwise=True)
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -90,7 +90,7 @@ def huber_loss(
     return reduced(_weighted(losses, weight, "none"), reduction)
 
 
-@op(forms=FUNCTIONAL, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTIONAL, autocast=FLOAT32, elementwise=True)
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -108,7 +108,7 @@ def smooth_l1_loss(
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
-@op(namespace="nn.functional", autocast=FLOAT32, names=rules.unify)
+@op(namespace="nn.functional", autocast=FLOAT32, elementwise=True)
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -130,7 +130,7 @@ def kl_div(
     return reduced(losses, reduction)
 
 
-@op(namespace="nn.functional", autocast=FLOAT32, names=rules.unify)
+@op(namespace="nn.functional", autocast=FLOAT32, elementwise=True)
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,

@@ -20,7 +20,7 @@ def _named(reduction: int) -> str:
     return ("none", "mean", "sum")[reduction]
 
 
-@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTION, autocast=FLOAT32, elementwise=True)
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -34,7 +34,7 @@ def binary_cross_entropy_with_logits(
     )
 
 
-@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTION, autocast=FLOAT32, elementwise=True)
 def kl_div(
     input: Tensor, target: Tensor, reduction: int = 0, *, log_target: bool = False
 ) -> Tensor:
@@ -42,7 +42,7 @@ def kl_div(
     return regression.kl_div(input, target, reduction=_named(reduction), log_target=log_target)
 
 
-@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTION, autocast=FLOAT32, elementwise=True)
 def poisson_nll_loss(
     input: Tensor, target: Tensor, log_input: bool, full: bool, eps: float, reduction: int
 ) -> Tensor:
@@ -52,7 +52,7 @@ def poisson_nll_loss(
     )
 
 
-@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTION, autocast=FLOAT32, elementwise=True)
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: int = 0
 ) -> Tensor:
@@ -60,7 +60,7 @@ def margin_ranking_loss(
     return margins.margin_ranking_loss(input1, input2, target, margin, reduction=_named(reduction))
 
 
-@op(forms=FUNCTION, autocast=FLOAT32, names=rules.unify)
+@op(forms=FUNCTION, autocast=FLOAT32, elementwise=True)
 def hinge_embedding_loss(
     input: Tensor, target: Tensor, margin: float = 1.0, reduction: int = 0
 ) -> Tensor:

@@ -22,7 +22,7 @@ from rushlight._ops.gathering import all_but, take_at
 from rushlight._ops.normalization import _wide
 from rushlight._ops.resampling import filters
 from rushlight._ops.resampling.filters import Resize
-from rushlight._ops.table import FUNCTIONAL, functionals, op
+from rushlight._ops.table import FLOAT32, FUNCTIONAL, functionals, op
 from rushlight._tensor import host
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tape import standalone
@@ -177,7 +177,7 @@ def _check_mode(mode: str, count: int, align_corners: bool | None, antialias: bo
         raise ValueError("interpolate: mode 'lanczos' needs antialias, and takes no align_corners")
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, gpu_autocast=FLOAT32, names=rules.keep)
 def interpolate(
     input: Tensor,
     size: Sizes = None,

@@ -1,8 +1,10 @@
 import itertools
 
+import numpy as np
 import pytest
 import torch
 from differential import DTYPES, assert_matches, check_line, check_line_raises, evaluate
+from oracle import agree, floats
 
 import rushlight as rl
 
@@ -146,3 +148,12 @@ def test_magnitude_and_class_work_on_every_dtype(dtype):
         assert evaluate(rl, made + "abs(x)").tolist() == [False, True, True]
     else:
         check_line(made + "abs(x)")
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize("shape", [(3, 4), (70, 90)])
+def test_rsub_and_its_gradients(shape):
+    def function(lib, x):
+        return lib.rsub(x, 2), lib.rsub(x, x[0], alpha=3)
+
+    agree(function, floats(*shape, dtype=np.float64), grad=True, tolerance=1e-11)

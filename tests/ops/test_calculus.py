@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 from differential import check_line, check_line_raises
+from oracle import agree, floats
 
 VALID = [
     "lib.gradient(ints * ints), lib.gradient(vector**3, spacing=0.5, edge_order=2)",
@@ -10,6 +12,7 @@ VALID = [
     "lib.cumulative_trapezoid(matrix, vector[1:] ** 2), lib.cumulative_trapezoid(vector[:1])",
 ]
 INVALID = [
+    "scalar.diff()",
     "lib.gradient(matrix, edge_order=2)",
     "lib.gradient(vector, edge_order=3)",
     "lib.gradient(matrix, spacing=[1])",
@@ -29,3 +32,17 @@ def test_result_is_pytorchs(line):
 @pytest.mark.parametrize("line", INVALID)
 def test_error_is_pytorchs(line):
     check_line_raises(line)
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize("shape", [(3, 4), (70, 90)])
+def test_diff_and_its_gradients(shape):
+    def function(lib, x):
+        return x.t().diff(), x.diff(2, 0, prepend=x[-1:], append=x[:1])
+
+    agree(function, floats(*shape, dtype=np.float64), grad=True, tolerance=1e-11)
+
+
+@pytest.mark.usefixtures("every_mode")
+def test_diff_of_bools_and_of_too_few():
+    agree(lambda lib, x: ((x > 0).diff(), x.diff(9), x.diff(0)), floats(5))

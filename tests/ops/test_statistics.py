@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 from differential import check_line, check_line_raises
+from oracle import agree, floats
 
 import rushlight as rl
 
@@ -44,3 +46,13 @@ def test_error_is_pytorchs(line):
 
 def test_the_mean_of_halves_survives_a_sum_that_they_cannot_hold():
     assert rl.full((9,), 6e4).half().nanmean().item() == 6e4
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize("shape", [(3, 4), (70, 90)])
+def test_a_spread_with_its_mean_and_their_gradients(shape):
+    def function(lib, x):
+        variances = *lib.var_mean(x.t(), 1, keepdim=True), *lib.var_mean(x, False)
+        return *variances, *lib.std_mean(x[:, ::2], dim=(0,), correction=0)
+
+    agree(function, floats(*shape, dtype=np.float64), grad=True, tolerance=1e-11)

@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 from differential import check_line, check_line_raises
+from oracle import agree, floats
 
 VALID = [
     "x = tensor([-inf, -2, -0.5, 0, 0.5, 1, 9, inf, nan]); x.exp(), x.exp2(), x.expm1()",
@@ -33,3 +35,18 @@ def test_result_is_pytorchs(line):
 @pytest.mark.parametrize("line", INVALID)
 def test_error_is_pytorchs(line):
     check_line_raises(line)
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize("shape", [(3, 4), (70, 90)])
+def test_xlogy_and_its_gradients(shape):
+    def function(lib, x):
+        return x.xlogy(x[0].exp()), lib.xlogy(2, x.exp()), x.xlogy(3)
+
+    agree(function, floats(*shape, dtype=np.float64), grad=True, tolerance=1e-11)
+
+
+@pytest.mark.usefixtures("every_mode")
+def test_xlogy_of_special_values():
+    special = np.float32([0, -0.0, 1, -2, np.inf, -np.inf, np.nan])
+    agree(lambda lib, x: x[:, None].xlogy(x), special)

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from rushlight._core.names import Names, unified
 from rushlight._core.shapes import wrap_dims
-from rushlight._names.rules import contracted, pattern
+from rushlight._names.rules import Operands, contracted, labelled, pattern
 from rushlight._names.use import Rule, Use, names_of
 
 
 def of_matrix(results: str) -> Rule:
     """A ``pattern`` whose first tensor is ``... r c``. Any other has a number for each matrix."""
 
-    def rule(use: Use) -> Names | list[Names]:
-        batch = unified(use.names[:-2], *map(names_of, use.tensors[1:]))
-        known = {"...": batch, "r": use.names[-2:-1], "c": use.names[-1:], "_": (None,)}
-        found = [sum(map(known.__getitem__, text.split()), ()) for text in results.split(",")]
-        return found if len(found) > 1 else found[0]
+    def operands(use: Use) -> Operands:
+        others = [(["..."], names_of(each)) for each in use.tensors[1:]]
+        return [(["...", "r", "c"], use.names), *others]
 
-    return rule
+    return labelled(results, operands)
 
 
 def transposed(names: Names) -> Names:

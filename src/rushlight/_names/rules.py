@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rushlight._core.names import Name, Names, distinct, matched, unified, without
 from rushlight._names.use import Rule, Use, names_of, reads_dims
+
+Operands = Iterable[tuple[Sequence[Any], Names]]  # The labels and the names of each one's dims.
 
 
 def keep(use: Use) -> Names:
@@ -111,24 +112,25 @@ def pattern(results: str, /, **operands: str) -> Rule:
     not compared, or is new. ``...`` is any number of dims, lined up from the right. An operand with
     too few dims lacks the first labels. Commas separate the results of an op that has several.
     """
+    labels = {name: text.split() for name, text in operands.items()}
+    return labelled(results, lambda use: [(each, use.of(name)) for name, each in labels.items()])
+
+
+def labelled(results: str, operands: Callable[[Use], Operands]) -> Rule:
+    """Like ``pattern``, given a function that returns each operand's labels and names."""
+    wanted = [text.split() for text in results.split(",")]
 
     def rule(use: Use) -> Names | list[Names]:
-        labels = Labels((_split(text), use.of(name)) for name, text in operands.items())
-        found = [labels.names(_split(text)) for text in results.split(",")]
+        found = list(map(Labels(operands(use)).names, wanted))
         return found if len(found) > 1 else found[0]
 
     return rule
 
 
-@functools.cache
-def _split(text: str) -> list[str]:
-    return text.split()
-
-
 class Labels:
     """The name that each label stands for, once all dims with that label have been matched."""
 
-    def __init__(self, operands: Iterable[tuple[Sequence[Any], Names]]) -> None:
+    def __init__(self, operands: Operands) -> None:
         self._found: defaultdict[Any, Name] = defaultdict(lambda: None)
         self._rest: Names = ()
         for labels, names in operands:

@@ -31,19 +31,28 @@ def permute(use: Use) -> Names:
     return _in_order(use.names, wrap_dims(use["dims"] or use.rest, len(use.names)))
 
 
+def swapped_order(rank: int, first: int, second: int) -> Shape:
+    """Return the order of the dims after ``transpose``."""
+    first, second = wrap_dim(first, rank), wrap_dim(second, rank)
+    return tuple({first: second, second: first}.get(dim, dim) for dim in range(rank))
+
+
 def swap(use: Use) -> Names:
     """The op's two dim arguments change places; with none, the last two dims do."""
     given = [use[name] for name in use.op.parameters[1:]] or [-2 * (len(use.names) > 1), -1]
-    first, second = (wrap_dim(dim, len(use.names)) for dim in given)
-    order = [{first: second, second: first}.get(dim, dim) for dim in range(len(use.names))]
-    return _in_order(use.names, order)
+    return _in_order(use.names, swapped_order(len(use.names), *given))
+
+
+def moved_order(rank: int, sources: Shape, places: Shape) -> Shape:
+    """Return the order of the dims after ``movedim``, given dims counted from the front."""
+    order = [dim for dim in range(rank) if dim not in sources]
+    for place, dim in sorted(zip(places, sources)):
+        order.insert(place, dim)
+    return tuple(order[:rank])
 
 
 def move(use: Use) -> Names:
-    sources = use.dims("source")
-    order = [dim for dim in range(len(use.names)) if dim not in sources]
-    for place, dim in sorted(zip(use.dims("destination"), sources)):
-        order.insert(place, dim)
+    order = moved_order(len(use.names), use.dims("source"), use.dims("destination"))
     return _in_order(use.names, order)
 
 
@@ -203,9 +212,8 @@ def diag_embed(use: Use) -> Names:
 
 
 def rot90(use: Use) -> Names:
-    first, second = use.dims("dims")
-    swapped = {first: second, second: first} if use["k"] % 2 else {}
-    return _in_order(use.names, [swapped.get(dim, dim) for dim in range(len(use.names))])
+    order = swapped_order(len(use.names), *use.dims("dims"))
+    return _in_order(use.names, order) if use["k"] % 2 else use.names
 
 
 def meshgrid(use: Use) -> Names:

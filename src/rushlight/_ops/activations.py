@@ -11,7 +11,8 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import wrap_dim
 from rushlight._names import layer_rules, rules
 from rushlight._ops.comparison import where
-from rushlight._ops.elementwise import FLOATS, REALS, check_fits, check_kind, pointwise
+from rushlight._ops.elementwise import FLOATS, REALS, check_fits, check_kind, no_slope, pointwise
+from rushlight._ops.series import logistic
 from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, LOWER, METHOD, op
 from rushlight._tensor.tensor import Tensor
 
@@ -29,17 +30,9 @@ def _apply(function: Callable[..., Tensor], input: Tensor, inplace: bool, **numb
     return input.copy_(function(input.clone(), **numbers))  # The derivative reads the clone.
 
 
-def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + prims.exp(-x))
-
-
-def _flat(grad: Tensor) -> Tensor:
-    return grad.new_zeros(grad.shape)
-
-
 @pointwise(
     FLOATS,
-    grads={"upstream": lambda grad, output: _relu_backward(grad, output), "output": _flat},
+    grads={"upstream": lambda grad, output: _relu_backward(grad, output), "output": no_slope},
 )
 def _relu_backward(upstream: Array, output: Array) -> Array:
     return prims.where(output <= 0, 0, upstream)
@@ -90,7 +83,7 @@ def _tanh_gelu_curvature(x: Tensor) -> Tensor:
 @_smooth_backward(_tanh_gelu_curvature)
 def _tanh_gelu_backward(upstream: Array, input: Array) -> Array:
     square = input * input
-    gate = _sigmoid(input * (_LINEAR + _CUBIC * square))
+    gate = logistic(input * (_LINEAR + _CUBIC * square))
     return upstream * (gate + input * gate * (1 - gate) * (_LINEAR + 3 * _CUBIC * square))
 
 
@@ -116,7 +109,7 @@ def _silu_curvature(x: Tensor) -> Tensor:
 
 @_smooth_backward(_silu_curvature)
 def _silu_backward(upstream: Array, input: Array) -> Array:
-    gate = _sigmoid(input)
+    gate = logistic(input)
     return upstream * gate * (1 + input * (1 - gate))
 
 
@@ -146,7 +139,7 @@ def _mish_curvature(x: Tensor) -> Tensor:
 @_smooth_backward(_mish_curvature)
 def _mish_backward(upstream: Array, input: Array) -> Array:
     gate = _mish_gate(input)
-    return upstream * (gate + input * _sigmoid(input) * (1 - gate * gate))
+    return upstream * (gate + input * logistic(input) * (1 - gate * gate))
 
 
 @pointwise(FLOATS, grads={"input": lambda grad, input: _mish_backward(grad, input)})
@@ -187,7 +180,7 @@ def _leaky_relu_grad(grad: Tensor, input: Tensor, slope: float) -> Tensor:
     return _leaky_relu_backward(grad, input, slope=slope)
 
 
-@pointwise(FLOATS, grads={"upstream": _leaky_relu_grad, "input": _flat})
+@pointwise(FLOATS, grads={"upstream": _leaky_relu_grad, "input": no_slope})
 def _leaky_relu_backward(upstream: Array, input: Array, *, slope: Array) -> Array:
     return prims.where(input > 0, upstream, upstream * slope)
 
@@ -281,7 +274,7 @@ def _hardtanh_grad(grad: Tensor, input: Tensor, low: float, high: float) -> Tens
     return _hardtanh_backward(grad, input, low=low, high=high)
 
 
-@pointwise(FLOATS, grads={"upstream": _hardtanh_grad, "input": _flat})
+@pointwise(FLOATS, grads={"upstream": _hardtanh_grad, "input": no_slope})
 def _hardtanh_backward(upstream: Array, input: Array, *, low: Array, high: Array) -> Array:
     return prims.where((input <= low) | (input >= high), 0, upstream)
 
@@ -315,7 +308,7 @@ def _threshold_grad(grad: Tensor, input: Tensor, threshold: float) -> Tensor:
     return _threshold_backward(grad, input, threshold=threshold)
 
 
-@pointwise(FLOATS, grads={"upstream": _threshold_grad, "input": _flat})
+@pointwise(FLOATS, grads={"upstream": _threshold_grad, "input": no_slope})
 def _threshold_backward(upstream: Array, input: Array, *, threshold: Array) -> Array:
     return prims.where(input <= threshold, 0, upstream)
 
@@ -415,7 +408,7 @@ def softsign(input: Tensor) -> Tensor:
     },
 )
 def _gated(input: Array, gate: Array) -> Array:
-    return input * _sigmoid(gate)
+    return input * logistic(gate)
 
 
 @op(forms=FUNCTIONAL, names=rules.keep)

@@ -19,6 +19,7 @@ from rushlight._ops.elementwise import (
     TO_FLOAT,
     TO_REAL,
     Promotion,
+    no_slope,
     pointwise,
 )
 from rushlight._ops.forms import binary_operator
@@ -27,8 +28,6 @@ from rushlight._tensor.tensor import Number, Tensor
 
 _SIGNED = Promotion(NUMBERS.accepts, error=RuntimeError)
 _INEXACT = (dtypes.FLOAT, dtypes.COMPLEX)
-# Flat almost everywhere, so the gradient is zero rather than absent.
-STEP = {"input": lambda grad: grad.new_zeros(grad.shape)}
 
 
 @op(forms=FUNCTION, names=rules.nameless)
@@ -77,6 +76,12 @@ def _check_no_bools(input: Operand, other: Operand, alpha: Operand) -> None:
 def sub(input: Array, other: Array, *, alpha: Array = None) -> Array:
     """Return ``input - alpha * other``."""
     return input - _scaled(other, alpha)
+
+
+@op(forms=FUNCTION, elementwise=True)
+def rsub(input: Tensor, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
+    """Return ``other - alpha * input``."""
+    return sub(other, input, alpha=None if alpha == 1 else alpha)
 
 
 @pointwise(
@@ -144,7 +149,7 @@ def abs__(input: Array) -> Array:
     return prims.absolute(input)
 
 
-@pointwise(elementwise.ORDERED, grads=STEP, inplace=True)
+@pointwise(elementwise.ORDERED, grads={"input": no_slope}, inplace=True)
 def sign(input: Array) -> Array:
     """Return -1, 0 or 1; NaN gives 0."""
     dtype = prims.dtype_of(input)
@@ -341,7 +346,7 @@ def lerp(input: Array, end: Array, weight: Array) -> Array:
     REAL_TO_FLOAT,
     grads={
         "input": lambda grad, input, result: grad * (result / input).masked_fill(input == 0, 0),
-        "other": STEP["input"],
+        "other": no_slope,
     },
     tensors=("input",),
     inplace=True,

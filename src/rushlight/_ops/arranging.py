@@ -112,11 +112,8 @@ def repeat_interleave(
 
 
 def _repeated_positions(repeats: Tensor, size: int) -> Tensor:
-    if repeats.dtype not in (dtypes.int64, dtypes.int32) or repeats.shape not in (
-        (),
-        (1,),
-        (size,),
-    ):
+    is_integer = repeats.dtype in (dtypes.int64, dtypes.int32)
+    if not is_integer or repeats.shape not in ((), (1,), (size,)):
         raise RuntimeError(
             f"repeat_interleave: expected 1 or {size} integer counts, "
             f"not {repeats.dtype} {list(repeats.shape)}"
@@ -281,5 +278,4 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
     if indices.numel():
         indices = checks.in_range("take_along_dim", indices, size, wraps=True, error=RuntimeError)
     source = input.expand(*shape[:dim], size, *shape[dim + 1 :])
-    axes = tuple(None if at == dim else at for at in range(input.ndim))
-    return gathering.take_at(source, [indices], axes, shape)
+    return gathering.take_at(source, [indices], gathering.all_but(dim, input.ndim), shape)

@@ -13,8 +13,9 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._names import layer_rules
 from rushlight._ops import attention_by_library, history
+from rushlight._ops.elementwise import widened
 from rushlight._ops.masking import dropout
-from rushlight._ops.normalization import _wide, softmax_grad
+from rushlight._ops.normalization import softmax_grad
 from rushlight._ops.table import FUNCTIONAL, LOWER, op
 from rushlight._tensor import tape
 from rushlight._tensor.formulas import Signature, formula
@@ -98,7 +99,7 @@ def _grads_on_the_tape(
 ) -> list[Any]:
     """A second derivative needs the matrix of scores."""
     inputs = [each.clone().requires_grad_() for each in operands]
-    query, key, value = map(_wide, inputs)
+    query, key, value = map(widened, inputs)
     result = _from_scores(query, key, value, mask, scale, causal).to(grad.dtype)
     return list(history.grad(result, inputs, grad, create_graph=True))
 
@@ -207,7 +208,7 @@ def scaled_dot_product_attention(
     if is_plain and attention_by_library.suits(query, key, value, causal, enable_gqa):
         key, value = (_repeat_heads(each, query.size(1)) for each in (key, value))
         return _by_library(query, key, value, vendor.Attention(scale, causal, heads_inside))[0]
-    operands, groups = (_wide(query), _wide(key), _wide(value)), 0
+    operands, groups = (widened(query), widened(key), widened(value)), 0
     if enable_gqa:
         operands, mask, groups = _grouped(*operands, mask)
     if not dropout_p and _suits_tiles(*operands, mask):

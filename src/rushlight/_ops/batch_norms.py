@@ -11,9 +11,7 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
 from rushlight._names import layer_rules
 from rushlight._ops.channel_order import in_standard_order
-from rushlight._ops.elementwise import FLOATS, broadcast_signature, pointwise
-from rushlight._ops.normalization import _wide
-from rushlight._ops.standardization import by_channel, check_channels
+from rushlight._ops.elementwise import FLOATS, broadcast_signature, check_kind, pointwise, widened
 from rushlight._ops.table import op
 from rushlight._tensor import tape
 from rushlight._tensor.formulas import Signature, formula
@@ -22,9 +20,31 @@ from rushlight._tensor.tensor import Tensor, requires_grad
 Pair = tuple[Tensor | None, Tensor | None]
 
 
+def check_channels(name: str, input: Tensor, **vectors: Tensor | None) -> None:
+    """Require each vector to have one entry for each channel of the input."""
+    layout = input._layout
+    check_kind(name, layout.dtype, (dtypes.FLOAT,))
+    if layout.rank < 2:
+        raise RuntimeError(f"{name}: the input needs 2 or more dims, but has {layout.rank}")
+    for label, each in vectors.items():
+        if each is not None and (
+            each._layout.shape != layout.shape[1:2]
+            or each._layout.dtype not in (layout.dtype, dtypes.widened(layout.dtype))
+        ):
+            raise RuntimeError(
+                f"{name}: {label} must be {input.dtype} [{input.shape[1]}], "
+                f"not {each.dtype} {list(each.shape)}"
+            )
+
+
+def by_channel(vector: Tensor, like: Tensor) -> Tensor:
+    """Shape a vector so that it broadcasts along dim 1 of ``like``."""
+    return widened(vector).view(vector._layout.shape + (1,) * (like._layout.rank - 2))
+
+
 def moments(input: Tensor, dims: Shape) -> tuple[Tensor, Tensor]:
     """Return the mean and the biased variance, with ``dims`` kept."""
-    wide = _wide(input)
+    wide = widened(input)
     mean = wide.mean(dims, True)
     return mean, (wide - mean).square().mean(dims, True)
 
@@ -48,7 +68,7 @@ def _standardized_grads(
     eps: float,
     dims: Shape,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    grad = _wide(grad)
+    grad = widened(grad)
     if dims and tape.mode.enabled:  # A second derivative must see how the statistics move.
         mean, variance = moments(input, dims)
         scale = (variance + eps).rsqrt()

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
-from rushlight._ops.elementwise import (
-    BITS,
-    Promotion,
-    pointwise,
-)
+from rushlight._ops.elementwise import BITS, Promotion, pointwise
 from rushlight._ops.table import FUNCTION, METHOD, method
 from rushlight._tensor.tensor import Tensor
 

@@ -1,4 +1,4 @@
-"""Derivatives and integrals estimated from samples of a function."""
+"""Differences, and derivatives and integrals estimated from samples of a function."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 from rushlight._core import dtypes
 from rushlight._core.names import Names, matched, replaced, unified, without
 from rushlight._core.shapes import wrap_dim, wrap_dims
+from rushlight._names import rules
 from rushlight._names.use import Use, names_of
 from rushlight._ops import copies, elementwise
 from rushlight._ops.table import FUNCTION, op
@@ -25,6 +26,28 @@ def _along(vector: Tensor, dim: int, rank: int) -> Tensor:
     return vector.view([len(vector) if at == dim else 1 for at in range(rank)])
 
 
+@op(names=rules.unify)
+def diff(
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
+    """Subtract from each element the one before it along ``dim``, ``n`` times over."""
+    if not input.ndim or n < 0:
+        raise RuntimeError(f"diff: needs at least one dim and n >= 0, got {input.ndim} and {n}")
+    if not n:
+        return input.clone()
+    if prepend is not None or append is not None:
+        input = copies.cat([each for each in (prepend, input, append) if each is not None], dim)
+    size = input.size(dim)
+    for length in range(size - 1, max(size - 1 - n, -1), -1):
+        later, earlier = input.narrow(dim, 1, length), input.narrow(dim, 0, length)
+        input = later ^ earlier if input.dtype is dtypes.bool_ else later - earlier
+    return input
+
+
 def _slopes_at_samples(values: Tensor, spacing: Any, dim: int, edge_order: int) -> Tensor:
     """Differentiate the parabola through each sample and its neighbours."""
     if isinstance(spacing, Tensor):
@@ -37,9 +60,8 @@ def _slopes_at_samples(values: Tensor, spacing: Any, dim: int, edge_order: int) 
         slopes = _steps(values, dim) / spacing
         inner = (_part(values, dim, 2, None) - _part(values, dim, None, -2)) / (2 * spacing)
     first, last = _part(slopes, dim, None, 1), _part(slopes, dim, -1, None)
-    if (
-        edge_order == 2
-    ):  # A parabola's mean slope over an interval is the mean of those at its ends.
+    if edge_order == 2:
+        # A parabola's mean slope over an interval is the mean of those at its ends.
         first = 2 * first - _part(inner, dim, None, 1)
         last = 2 * last - _part(inner, dim, -1, None)
     return copies.cat([first, inner, last], dim)

@@ -10,7 +10,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._names import rules
 from rushlight._ops import complex_numbers, elementwise, factories
-from rushlight._ops.elementwise import ANY, ORDERED, ORDERED_TO_BOOL, TO_BOOL, pointwise
+from rushlight._ops.elementwise import ANY, ORDERED, ORDERED_TO_BOOL, TO_BOOL, no_slope, pointwise
 from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
@@ -273,7 +273,7 @@ def _check_same_dtype(input: Layout, values: Layout) -> None:
     tensors=("input", "values"),
     check=_check_same_dtype,
     grads={
-        "input": lambda grad: grad.new_zeros(grad.shape),
+        "input": no_slope,
         "values": lambda grad, input: _where(input == 0, grad, 0),
     },
     inplace=True,

@@ -1,16 +1,18 @@
-"""Ops on complex numbers. These run on the reference kernels."""
+"""Complex numbers and their parts. What has a complex dtype runs on the reference kernels."""
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from rushlight._core import dtypes, shapes
+from rushlight._core import dtypes, prims, shapes
 from rushlight._core.formats import contiguous_format
 from rushlight._core.layout import strided
 from rushlight._core.prims import Array
 from rushlight._names import rules, shape_rules
 from rushlight._ops import copies
-from rushlight._ops.elementwise import ANY, pointwise
+from rushlight._ops.elementwise import ANY, REAL_TO_FLOAT, check_kind, no_slope, pointwise
 from rushlight._ops.table import FLOAT32, FUNCTION, METHOD, op
 from rushlight._tensor.tape import standalone, view_of
 from rushlight._tensor.tensor import Tensor
@@ -106,3 +108,29 @@ def complex__(real: Tensor, imag: Tensor) -> Tensor:
     shape = shapes.broadcast(real.shape, imag.shape)
     pairs = copies.stack([real.expand(shape), imag.expand(shape)], -1)
     return standalone(view_as_complex(pairs))
+
+
+@op(forms=FUNCTION, autocast=FLOAT32, elementwise=True)
+def polar(abs: Tensor, angle: Tensor) -> Tensor:
+    """Return the complex numbers with the given magnitudes and angles."""
+    check_kind("polar", abs.dtype, (dtypes.FLOAT,))
+    if abs.dtype is not angle.dtype:
+        raise RuntimeError(f"polar: abs is {abs.dtype}, but angle is {angle.dtype}")
+    return complex__(abs * angle.cos(), abs * angle.sin())
+
+
+@pointwise(REAL_TO_FLOAT, grads={"input": no_slope})
+def _real_angle(input: Array) -> Array:
+    upright = prims.where(input == input, 0, input)
+    return prims.where(input < 0, math.pi, upright)
+
+
+@op(elementwise=True)
+def angle(input: Tensor) -> Tensor:
+    """Return the angle of each number in the complex plane, from -pi to pi."""
+    if not input.dtype.is_complex:
+        return _real_angle(input)
+    # Moving zero along its own axis keeps its angle, and avoids a NaN gradient there.
+    real, is_zero = input.real, input == 0
+    away = real.new_ones(()).copysign(real.detach()).where(is_zero, real)
+    return input.imag.detach().where(is_zero, input.imag).atan2(away)

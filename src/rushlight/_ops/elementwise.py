@@ -197,6 +197,16 @@ def result_type(operands: Sequence[Operand]) -> dtypes.dtype:
     )
 
 
+def widened(tensor: Tensor) -> Tensor:
+    """What is made of several ops computes half types in float32, as one op would."""
+    return tensor.float() if tensor._layout.dtype.itemsize == 2 else tensor
+
+
+def no_slope(grad: Tensor) -> Tensor:
+    """The derivative of what is flat almost everywhere, which is zero rather than absent."""
+    return grad.new_zeros(grad.shape)
+
+
 def check_kind(
     name: str,
     dtype: dtypes.dtype,

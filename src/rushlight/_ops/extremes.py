@@ -103,12 +103,13 @@ def _extreme_at(input: Tensor, find: Any, dim: int, keepdim: bool, indices: Tens
     return find(input, dim, keepdim, input.dtype)
 
 
-def _to_equals(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
+def shared_by_equals(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
+    """The derivative of one element chosen from a whole tensor, which its equals share."""
     chosen = (input == result) | (input.isnan() & result.isnan())
     return comparison.where(chosen, grad / sum__(chosen), 0)
 
 
-@op(grads={"input": _to_equals})
+@op(grads={"input": shared_by_equals})
 def _extreme(input: Tensor, find: Any) -> Tensor:
     return find(input, None, False, input.dtype)
 

@@ -236,39 +236,40 @@ def _linspace(start: Array, end: Array, last: Array, *, shape: Shape) -> Array:
     return prims.where(at + at < last, start + step * at, end - step * (last - at))
 
 
+def _ends_for(name: str, start: Any, end: Any, dtype: dtypes.dtype) -> tuple[Any, Any]:
+    elementwise.check_kind(name, dtype, elementwise.NUMBERS.accepts)
+    if isinstance(start + end, complex) and not dtype.is_complex:
+        raise RuntimeError(f"{name}: complex ends do not fit {dtype}")
+    return (math.trunc(start), math.trunc(end)) if dtype._kind < dtypes.FLOAT else (start, end)
+
+
 @op(forms=FUNCTION, names=rules.new)
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     """Return ``steps`` evenly spaced numbers from ``start`` to ``end``."""
     start, end = _numbers("linspace", start, end)
     shape = (dynamic.index(steps),)
-    is_complex = isinstance(start + end, complex)
+    number = complex if isinstance(start + end, complex) else float
 
     def make(dtype: dtypes.dtype, device: devices.device) -> Tensor:
-        elementwise.check_kind("linspace", dtype, elementwise.NUMBERS.accepts)
-        if is_complex and not dtype.is_complex:
-            raise RuntimeError(f"linspace: complex ends do not fit {dtype}")
-        ends = (math.trunc(start), math.trunc(end)) if dtype._kind < dtypes.FLOAT else (start, end)
+        ends = _ends_for("linspace", start, end, dtype)
         via = dtypes.complex128 if dtype.is_complex else dtypes.float64
         return _linspace(*ends, max(steps - 1, 1), shape=shape, dtype=dtype, device=device, via=via)
 
-    return build(make, dtypes.of_number(complex if is_complex else float), **options)
+    return build(make, dtypes.of_number(number), **options)
 
 
 @op(forms=FUNCTION, names=rules.new)
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, **options: Any) -> Tensor:
     """Return ``base`` to the power of each of ``linspace(start, end, steps)``."""
     start, end, base = _numbers("logspace", start, end, base)
-    is_complex = isinstance(start + end, complex)
+    number = complex if isinstance(start + end, complex) else float
 
     def make(dtype: dtypes.dtype, device: devices.device) -> Tensor:
-        elementwise.check_kind("logspace", dtype, elementwise.NUMBERS.accepts)
-        if is_complex and not dtype.is_complex:
-            raise RuntimeError(f"logspace: complex ends do not fit {dtype}")
-        ends = (math.trunc(start), math.trunc(end)) if dtype._kind < dtypes.FLOAT else (start, end)
+        ends = _ends_for("logspace", start, end, dtype)
         via = dtypes.complex128 if dtype.is_complex else dtypes.float64
         return (base ** linspace(*ends, steps, dtype=via, device=device)).to(dtype)
 
-    return build(make, dtypes.of_number(complex if is_complex else float), **options)
+    return build(make, dtypes.of_number(number), **options)
 
 
 @formula(factory_rule, takes_shape=True)

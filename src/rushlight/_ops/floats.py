@@ -8,7 +8,14 @@ from rushlight._core import dtypes, prims
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._ops import elementwise, results
-from rushlight._ops.elementwise import FLOATS, ORDERED_TO_BOOL, TO_FLOAT, Promotion, pointwise
+from rushlight._ops.elementwise import (
+    FLOATS,
+    ORDERED_TO_BOOL,
+    TO_FLOAT,
+    Promotion,
+    no_slope,
+    pointwise,
+)
 from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
@@ -136,7 +143,7 @@ def _nextafter(input: Array, other: Array) -> Array:
 @op(
     grads={
         "input": lambda grad, input, other: grad.masked_fill(input == other, 0),
-        "other": lambda grad: grad.new_zeros(grad.shape),
+        "other": no_slope,
     },
     inplace=True,
     elementwise=True,

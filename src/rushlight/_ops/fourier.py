@@ -226,8 +226,8 @@ fft = _declare("fft", _complex_transform, False, "Return the discrete Fourier tr
 ifft = _declare("ifft", _complex_transform, True, "Return the inverse Fourier transform.")
 rfft = _declare("rfft", _of_real, False, "Return the first half of a real signal's spectrum.")
 irfft = _declare("irfft", _to_real, True, "Return the real signal that half a spectrum describes.")
-hfft = _declare("hfft", _to_real, False, "Return the real spectrum of half a Hermitian signal.")
-ihfft = _declare("ihfft", _of_real, True, "Return half the Hermitian signal of a real spectrum.")
+_declare("hfft", _to_real, False, "Return the real spectrum of half a Hermitian signal.")
+_declare("ihfft", _of_real, True, "Return half the Hermitian signal of a real spectrum.")
 
 
 def _shifted(input: Tensor, dim: Dims, direction: int) -> Tensor:

@@ -12,9 +12,9 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
 from rushlight._names import layer_rules
 from rushlight._ops import batch_norms
+from rushlight._ops.batch_norms import by_channel, check_channels
 from rushlight._ops.channel_order import is_channels_last, laid_out_like
-from rushlight._ops.normalization import _wide
-from rushlight._ops.standardization import by_channel, check_channels
+from rushlight._ops.elementwise import widened
 from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._tensor import tape
 from rushlight._tensor.formulas import Signature, formula
@@ -68,9 +68,9 @@ def _grads(
     eps: float,
     groups: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    grad, dims = _wide(grad), _positions(input.ndim)
+    grad, dims = widened(grad), _positions(input.ndim)
     if tape.mode.enabled:  # A second derivative must see how the statistics move.
-        mean = _averaged(_wide(input), groups)
+        mean = _averaged(widened(input), groups)
         scale = (_averaged((input - mean).square(), groups) + eps).rsqrt()
     unit = (input - mean) * scale
     by_weight, by_bias = (x.sum(dims, True) if dims else x for x in (grad * unit, grad))

@@ -14,11 +14,11 @@ from rushlight._core.shapes import Shape
 from rushlight._names import index_rules, rules
 from rushlight._names.index_rules import dims_consumed
 from rushlight._ops import checks, counting, factories, gathering, named, slicing
+from rushlight._ops.slicing import WHOLE
 from rushlight._ops.table import BY_PARTS, FUNCTION, METHOD, WIDEST, method, op
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
 
-_WHOLE = (None, None, None)
 _MASKS = (dtypes.bool_, dtypes.uint8)
 # For each dim of a tensor: an index tensor, or None to keep the dim whole.
 Indices = Sequence[Tensor | None]
@@ -74,19 +74,19 @@ def _split_off_tensors(input: Tensor, items: list[Any]) -> tuple[Tensor, list[Te
     indices: list[Tensor | None] = []
     for item in items:
         if item is ...:
-            basic += [_WHOLE] * unmentioned
+            basic += [WHOLE] * unmentioned
             indices += [None] * unmentioned
             unmentioned = 0
         elif not isinstance(item, Tensor):
             basic.append(item)
             indices += [] if isinstance(item, int) else [None]
         elif item.ndim:
-            basic += [_WHOLE] * dims_consumed(item)
+            basic += [WHOLE] * dims_consumed(item)
             indices.append(item)
         else:  # A lone bool adds a dim, and then masks it.
             basic.append(None)
             indices.append(item.view(1))
-    trivial = len(basic) <= input.ndim and all(item == _WHOLE for item in basic)
+    trivial = len(basic) <= input.ndim and all(item == WHOLE for item in basic)
     return input if trivial else slicing.basic_index(input, tuple(basic)), indices
 
 
@@ -159,7 +159,7 @@ def __getitem__(self: Tensor, key: Any) -> Tensor:
 def _parse_by_name(input: Tensor, key: dict[str, Any]) -> tuple[list[Any], bool]:
     items, advanced = _parse(tuple(key.values()))
     with named.explaining("index", input):
-        return index_rules.by_position(dict(zip(key, items)), input.names, _WHOLE), advanced
+        return index_rules.by_position(dict(zip(key, items)), input.names, WHOLE), advanced
 
 
 @op(names=lambda use: index_rules.indexed(use.names, use["items"]))

@@ -11,6 +11,7 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
 from rushlight._names import rules
 from rushlight._ops import elementwise, factories
+from rushlight._ops.elementwise import no_slope
 from rushlight._ops.hashing import BITS, KEY_CASTS, hashes, new_key
 from rushlight._ops.table import FUNCTION, FUNCTIONAL, METHOD, op
 from rushlight._tensor import writes
@@ -112,7 +113,7 @@ def _flips_like(input: Tensor, p: Tensor | float, generator: Any) -> Tensor:
     return _coin_flips(*numbers, shape=shape, dtype=dtype, device=input.device, via=dtypes.int32)
 
 
-@op(grads={"input": lambda grad: grad.new_zeros(grad.shape)}, names=rules.keep)
+@op(grads={"input": no_slope}, names=rules.keep)
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Any = None) -> Tensor:
     """Return ones with the probabilities in ``input``, or with probability ``p``, else zeros."""
     return _flips_like(input, input if p is None else p, generator)

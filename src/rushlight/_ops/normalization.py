@@ -13,6 +13,7 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, integers, wrap_dim
 from rushlight._names import rules
 from rushlight._ops import elementwise
+from rushlight._ops.elementwise import widened
 from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
@@ -37,13 +38,8 @@ def _log_softmax(x: Array, *, dims: Shape) -> Array:
     return shifted - prims.log(prims.total(prims.exp(shifted), dims))
 
 
-def _wide(tensor: Tensor) -> Tensor:
-    """Derivatives made of several ops compute half types in float32, as one op would."""
-    return tensor.float() if tensor._layout.dtype.itemsize == 2 else tensor
-
-
 def softmax_grad(grad: Tensor, result: Tensor, dim: int) -> Tensor:
-    grad = _wide(grad)
+    grad = widened(grad)
     return result * (grad - (grad * result).sum(dim, True))
 
 
@@ -55,7 +51,9 @@ def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
 
 @op(
     grads={
-        "input": lambda grad, result, dim: grad - _wide(result).exp() * _wide(grad).sum(dim, True)
+        "input": lambda grad, result, dim: (
+            grad - widened(result).exp() * widened(grad).sum(dim, True)
+        )
     },
     gpu_autocast=FLOAT32,
     names=rules.keep,
@@ -94,7 +92,7 @@ def _layer_norm_grads(
 
     ``bias`` is named only so that changing it before the backward pass raises, as in PyTorch.
     """
-    dims, grad, input = tuple(range(-count, 0)), _wide(grad), _wide(input)
+    dims, grad, input = tuple(range(-count, 0)), widened(grad), widened(input)
     centred = input - input.mean(dims, True)
     scale = ((centred * centred).mean(dims, True) + eps).rsqrt()
     unit = centred * scale

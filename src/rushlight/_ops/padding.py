@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rushlight._core import dtypes
 from rushlight._core.shapes import integers
-from rushlight._names import rules
+from rushlight._names import rules, shape_rules
 from rushlight._ops import checks
 from rushlight._ops.channel_order import laid_out_like
 from rushlight._ops.comparison import where
@@ -86,7 +86,7 @@ def _with_own_elements(input: Tensor, dim: int, before: int, after: int, mode: s
     return take_at(input, [places], axes, (*shape[:dim], length, *shape[dim + 1 :]))
 
 
-@op(forms=FUNCTIONAL, names=lambda use: (*use.names, None))
+@op(forms=FUNCTIONAL, names=shape_rules.added_last)
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Add a last dim that holds 1 at each label. Without ``num_classes``, this reads the data."""
     if tensor.dtype is not dtypes.int64:

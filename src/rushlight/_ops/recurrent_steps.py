@@ -14,6 +14,7 @@ from rushlight._core import prims
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._ops.products import linear
+from rushlight._ops.series import logistic
 from rushlight._tensor.formulas import Recorder, Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -76,12 +77,8 @@ def _gated(*picks: int, widths: int = 1) -> Callable[[Callable[..., Any]], Recor
     return formula(rule)
 
 
-def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + prims.exp(-x))
-
-
 def _sigmoid_slope(x: Array) -> Array:
-    value = _sigmoid(x)
+    value = logistic(x)
     return value * (1 - value)
 
 
@@ -134,18 +131,18 @@ class Elman(Kind):
 # An LSTM's gates are: input, forget, candidate (g) and output.
 @_gated(0, 1, 2)
 def _lstm_cell_state(cell: Array, i: Array, f: Array, g: Array) -> Array:
-    return _sigmoid(f) * cell + _sigmoid(i) * prims.tanh(g)
+    return logistic(f) * cell + logistic(i) * prims.tanh(g)
 
 
 @_gated(3)
 def _lstm_hidden(cell: Array, o: Array) -> Array:
-    return _sigmoid(o) * prims.tanh(cell)
+    return logistic(o) * prims.tanh(cell)
 
 
 def _through_output(grad: Array, later: Array, later_cell: Array, cell: Array, o: Array) -> Any:
     """Return the gradients of the new cell state and of the output gate."""
     grad = grad if later is None else grad + later
-    squashed, gate = prims.tanh(cell), _sigmoid(o)
+    squashed, gate = prims.tanh(cell), logistic(o)
     return later_cell + grad * gate * (1 - squashed * squashed), grad * squashed * gate * (1 - gate)
 
 
@@ -155,7 +152,7 @@ def _lstm_gates_grad(
 ) -> Array:
     i, f, g, o = gates
     by_cell, by_output = _through_output(grad, later, later_cell, cell, o)
-    admitted, candidate = _sigmoid(i), prims.tanh(g)
+    admitted, candidate = logistic(i), prims.tanh(g)
     return prims.concatenate(
         1,
         by_cell * candidate * admitted * (1 - admitted),
@@ -169,7 +166,7 @@ def _lstm_gates_grad(
 def _lstm_cell_grad(
     grad: Array, later: Array, later_cell: Array, cell: Array, f: Array, o: Array
 ) -> Array:
-    return _through_output(grad, later, later_cell, cell, o)[0] * _sigmoid(f)
+    return _through_output(grad, later, later_cell, cell, o)[0] * logistic(f)
 
 
 class Lstm(Kind):
@@ -207,14 +204,14 @@ class Lstm(Kind):
 @_gated(0, 1, 2, 0, 1, 2)
 def _gru_hidden(hidden: Array, *gates: Array) -> Array:
     xr, xz, xn, hr, hz, hn = gates
-    new = prims.tanh(xn + _sigmoid(xr + hr) * hn)
-    return new + _sigmoid(xz + hz) * (hidden - new)
+    new = prims.tanh(xn + logistic(xr + hr) * hn)
+    return new + logistic(xz + hz) * (hidden - new)
 
 
 @_gated(0, 1, 2, 0, 1, 2, widths=3)
 def _gru_gates_grad(grad: Array, later: Array, hidden: Array, *gates: Array) -> Array:
     xr, xz, xn, hr, hz, hn = gates
-    grad, reset, update = grad + later, _sigmoid(xr + hr), _sigmoid(xz + hz)
+    grad, reset, update = grad + later, logistic(xr + hr), logistic(xz + hz)
     new = prims.tanh(xn + reset * hn)
     by_new = grad * (1 - update) * (1 - new * new)
     by_update = grad * (hidden - new) * update * (1 - update)
@@ -223,12 +220,12 @@ def _gru_gates_grad(grad: Array, later: Array, hidden: Array, *gates: Array) -> 
 
 @_gated(0, 1, 2, 0, 0, widths=3)
 def _gru_recurrent_grad(like: Array, r: Array, z: Array, n: Array, xr: Array, hr: Array) -> Array:
-    return prims.concatenate(1, r, z, n * _sigmoid(xr + hr))
+    return prims.concatenate(1, r, z, n * logistic(xr + hr))
 
 
 @_gated(1, 1)
 def _gru_kept_grad(grad: Array, later: Array, xz: Array, hz: Array) -> Array:
-    return (grad + later) * _sigmoid(xz + hz)
+    return (grad + later) * logistic(xz + hz)
 
 
 class Gru(Kind):

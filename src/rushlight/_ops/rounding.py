@@ -8,34 +8,31 @@ from typing import Any
 from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._ops import checks, elementwise
-from rushlight._ops.arithmetic import STEP, result_type, true_divide
-from rushlight._ops.elementwise import (
-    REALS,
-    pointwise,
-)
+from rushlight._ops.arithmetic import result_type, true_divide
+from rushlight._ops.elementwise import REALS, no_slope, pointwise
 from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
 
-@pointwise(REALS, grads=STEP, inplace=FUNCTION | METHOD)
+@pointwise(REALS, grads={"input": no_slope}, inplace=FUNCTION | METHOD)
 def floor(input: Array) -> Array:
     """Round down."""
     return prims.floor(input) if _is_float(input) else input
 
 
-@pointwise(REALS, grads=STEP, inplace=FUNCTION | METHOD)
+@pointwise(REALS, grads={"input": no_slope}, inplace=FUNCTION | METHOD)
 def ceil(input: Array) -> Array:
     """Round up."""
     return prims.ceil(input) if _is_float(input) else input
 
 
-@pointwise(REALS, grads=STEP, inplace=FUNCTION | METHOD, aliases=["fix"])
+@pointwise(REALS, grads={"input": no_slope}, inplace=FUNCTION | METHOD, aliases=["fix"])
 def trunc(input: Array) -> Array:
     """Round towards zero."""
     return prims.trunc(input) if _is_float(input) else input
 
 
-@pointwise(REALS, grads=STEP)
+@pointwise(REALS, grads={"input": no_slope})
 def _round(input: Array, *, up: Array = None, down: Array = None) -> Array:
     if up is not None:
         return prims.rint(input * up) / up
@@ -94,12 +91,12 @@ def _signs_differ(rest: Array, divisor: Array) -> Array:
     return (rest != 0) & ((rest < 0) != (divisor < 0))
 
 
-@pointwise(REALS, grads=STEP | {"other": STEP["input"]})
+@pointwise(REALS, grads={"input": no_slope, "other": no_slope})
 def _trunc_divide(input: Array, other: Array) -> Array:
     return prims.trunc(input / other) if _is_float(input) else prims.quotient(input, other)
 
 
-@pointwise(REALS, grads=STEP | {"other": STEP["input"]})
+@pointwise(REALS, grads={"input": no_slope, "other": no_slope})
 def _floor_divide(input: Array, other: Array) -> Array:
     rest = prims.fmod(input, other)
     borrow = prims.cast(_signs_differ(rest, other), prims.dtype_of(input))

@@ -14,9 +14,9 @@ from rushlight._core.layout import Layout, packed
 from rushlight._core.prims import Array
 from rushlight._names import rules
 from rushlight._ops import distributions, elementwise, factories, generators, hashing, sorting
+from rushlight._ops.elementwise import no_slope
 from rushlight._ops.generators import Generator
 from rushlight._ops.table import FUNCTION, METHOD, op
-from rushlight._ops.variates import no_slope
 from rushlight._runtime import recording
 from rushlight._tensor import host, writes
 from rushlight._tensor.formulas import Signature, formula

@@ -1,4 +1,4 @@
-"""Helpers for the formulas of special functions."""
+"""Pieces that the formulas of activations and special functions share."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
     for coefficient in reversed(coefficients[:-1]):
         result = result * x + coefficient
     return result
+
+
+def logistic(x: Array) -> Array:
+    return 1 / (1 + prims.exp(-x))
 
 
 def is_double(x: Array) -> bool:

@@ -26,6 +26,7 @@ def _placed(grad: Tensor, shape: Shape, cut: Any) -> Tensor:
 # What indexing does to each dim: an int selects, (start, stop, step) slices, None inserts a dim,
 # and Ellipsis stands for all dims that are not mentioned.
 BasicIndex = tuple[Any, ...]
+WHOLE = (None, None, None)
 
 
 def _index_grad(grad: Tensor, input_shape: Shape, key: BasicIndex) -> Tensor:
@@ -87,9 +88,6 @@ def _taken(size: int, start: int | None, stop: int | None, step: int | None) -> 
     return start, max(stop - start + step - 1, 0) // step, step
 
 
-_WHOLE = (None, None, None)
-
-
 def _existing_dim(name: str, input: Tensor, dim: int, error: type[Exception] = RuntimeError) -> int:
     if not input._layout.rank:
         raise error(f"{name} cannot be applied to a 0-d tensor")
@@ -100,7 +98,7 @@ def _existing_dim(name: str, input: Tensor, dim: int, error: type[Exception] = R
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """Return one slice along ``dim``, without that dim."""
     dim = _existing_dim("select", input, dim, IndexError)
-    return _index(input, (_WHOLE,) * dim + (dynamic.index(index),))
+    return _index(input, (WHOLE,) * dim + (dynamic.index(index),))
 
 
 @op(names=rules.keep)
@@ -115,7 +113,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     start += size * (start < 0)
     if not 0 <= length <= size - start:
         raise RuntimeError(f"narrow: start {start} and length {length} do not fit size {size}")
-    return _index(input, (_WHOLE,) * dim + ((start, start + length, None),))
+    return _index(input, (WHOLE,) * dim + ((start, start + length, None),))
 
 
 @op(grads={"input": lambda grad, dim: cat(grad, dim)}, history="Split")
@@ -182,7 +180,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Return every slice along ``dim``, without that dim."""
     dim = _existing_dim("unbind", input, dim, IndexError)
-    lead = (_WHOLE,) * dim
+    lead = (WHOLE,) * dim
     return _several([_index(input, (*lead, at)) for at in range(input._layout.shape[dim])])
 
 

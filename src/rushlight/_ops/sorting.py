@@ -16,7 +16,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import wrap_dim
 from rushlight._names import rules
-from rushlight._ops import elementwise, gathering
+from rushlight._ops import elementwise, extremes, gathering
 from rushlight._ops.results import TYPES, Result, result_type
 from rushlight._ops.table import op
 from rushlight._tensor.formulas import Signature, formula
@@ -85,7 +85,7 @@ def _picked(name: str, input: Tensor, dim: int, indices: Tensor) -> Result:
     """Like ``gather``, for positions that need no check."""
     if not input.ndim:
         return TYPES[name]((input.clone(), indices))
-    axes = tuple(None if at == dim else at for at in range(input.ndim))
+    axes = gathering.all_but(dim, input.ndim)
     return TYPES[name]((gathering.take_at(input, [indices], axes, tuple(indices.shape)), indices))
 
 
@@ -154,12 +154,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Res
     return _one_of("kthvalue", input, dim, _kth_position(input, k, dim), keepdim)
 
 
-def _shared_by_equals(grad: Tensor, input: Tensor, result: Tensor) -> Tensor:
-    chosen = (input == result) | (input.isnan() & result.isnan())
-    return (grad / chosen.sum()).where(chosen, 0)
-
-
-@op(grads={"input": _shared_by_equals})
+@op(grads={"input": extremes.shared_by_equals})
 def _median(input: Tensor, along_dim: Any) -> Tensor:
     if not input.numel():
         return input.new_full((), math.nan, dtype=dtypes.float32).to(input.dtype)

@@ -11,8 +11,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape, broadcast, integers, wrap_dim
 from rushlight._names import rules
-from rushlight._ops.elementwise import check_kind
-from rushlight._ops.normalization import _wide
+from rushlight._ops.elementwise import check_kind, widened
 from rushlight._ops.padding import pad
 from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._tensor.formulas import Signature, formula
@@ -34,7 +33,7 @@ def _rms_norm(x: Array, weight: Array, eps: Array, *, dims: Shape) -> Array:
 def _rms_grads(
     grad: Tensor, input: Tensor, weight: Tensor | None, eps: float, count: int
 ) -> tuple[Tensor, Tensor]:
-    dims, grad, input = tuple(range(-count, 0)), _wide(grad), _wide(input)
+    dims, grad, input = tuple(range(-count, 0)), widened(grad), widened(input)
     scale = ((input * input).mean(dims, True) + eps).rsqrt()
     unit = input * scale
     inner = grad if weight is None else grad * weight
@@ -65,28 +64,6 @@ def rms_norm(
     return _rms_normalized(input, weight, eps, len(shape))
 
 
-def check_channels(name: str, input: Tensor, **vectors: Tensor | None) -> None:
-    """Require each vector to have one entry for each channel of the input."""
-    layout = input._layout
-    check_kind(name, layout.dtype, (dtypes.FLOAT,))
-    if layout.rank < 2:
-        raise RuntimeError(f"{name}: the input needs 2 or more dims, but has {layout.rank}")
-    for label, each in vectors.items():
-        if each is not None and (
-            each._layout.shape != layout.shape[1:2]
-            or each._layout.dtype not in (layout.dtype, dtypes.widened(layout.dtype))
-        ):
-            raise RuntimeError(
-                f"{name}: {label} must be {input.dtype} [{input.shape[1]}], "
-                f"not {each.dtype} {list(each.shape)}"
-            )
-
-
-def by_channel(vector: Tensor, like: Tensor) -> Tensor:
-    """Shape a vector so that it broadcasts along dim 1 of ``like``."""
-    return _wide(vector).view(vector._layout.shape + (1,) * (like._layout.rank - 2))
-
-
 @op(forms=FUNCTIONAL, names=rules.keep)
 def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
@@ -98,7 +75,7 @@ def local_response_norm(
         return input
     if size < 1:
         raise RuntimeError(f"local_response_norm: size must be positive, not {size}")
-    squares = pad(_wide(input).square(), (0, 0) * (input.ndim - 2) + (size // 2, (size - 1) // 2))
+    squares = pad(widened(input).square(), (0, 0) * (input.ndim - 2) + (size // 2, (size - 1) // 2))
     sums = squares.unfold(1, size, 1).sum(-1)
     if not input.is_floating_point():
         return input / (sums // size * alpha + k) ** beta

@@ -1,4 +1,4 @@
-"""Statistics made of plain reductions: those that skip NaNs, covariances, and limits on norms."""
+"""Statistics made of plain reductions: moments, with or without NaNs, and limits on norms."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from rushlight._core.shapes import wrap_dim
 from rushlight._names import rules
 from rushlight._ops import checks, complex_numbers, reductions
 from rushlight._ops.reductions import Dims
-from rushlight._ops.table import FLOAT32, op
+from rushlight._ops.table import FLOAT32, FUNCTION, op
 from rushlight._tensor.tape import standalone
 from rushlight._tensor.tensor import Tensor
 
@@ -57,6 +57,23 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     exceeds = norms > maxnorm
     limit = norms.new_full((), maxnorm).where(exceeds, 1)
     return (wide * (limit / (norms + _RENORM_EPSILON).where(exceeds, 1))).to(input.dtype)
+
+
+def _mean_beside(spread: Tensor, input: Tensor, args: Any, kwargs: Any) -> tuple[Tensor, Tensor]:
+    dim = args[0] if args and not isinstance(args[0], bool) else kwargs.get("dim")
+    return spread, reductions.mean(input, dim).view(spread.shape)
+
+
+@op(forms=FUNCTION, names=rules.same_as(reductions.var))
+def var_mean(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """Return the variance and the mean. The arguments are those of ``var``."""
+    return _mean_beside(reductions.var(input, *args, **kwargs), input, args, kwargs)
+
+
+@op(forms=FUNCTION, names=rules.same_as(reductions.var))
+def std_mean(input: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """Return the standard deviation and the mean. The arguments are those of ``var``."""
+    return _mean_beside(reductions.std(input, *args, **kwargs), input, args, kwargs)
 
 
 def _checked_weights(name: str, weights: Tensor | None, count: int, kind: int) -> Tensor | None:

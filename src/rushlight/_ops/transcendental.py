@@ -278,3 +278,44 @@ def logaddexp2(input: Array, other: Array) -> Array:
 def _gap(x: Array, y: Array) -> Array:
     """Return the smaller minus the larger, which is zero for equal infinities too."""
     return prims.where(x == y, 0, -prims.absolute(x - y))
+
+
+def _xlogy_by_input(grad: Tensor, input: Tensor, other: Any) -> Tensor:
+    return xlogy(grad, other).masked_fill((input == 0) & (other <= 0), 0)
+
+
+@pointwise(
+    REAL_TO_FLOAT,
+    grads={"input": _xlogy_by_input, "other": lambda grad, input, other: grad * input / other},
+    inplace=FUNCTION | METHOD,
+)
+def xlogy(input: Array, other: Array) -> Array:
+    """Return ``input * log(other)``, and zero where ``input`` is zero and ``other`` is not NaN."""
+    return prims.where((input == 0) & (other == other), 0, input * prims.log(other))
+
+
+def _xlog1py_by_input(grad: Tensor, input: Tensor, other: Any) -> Tensor:
+    return xlog1py(grad, other).masked_fill((input == 0) & (other <= -1), 0)
+
+
+@pointwise(
+    REAL_TO_FLOAT,
+    grads={
+        "input": _xlog1py_by_input,
+        "other": lambda grad, input, other: grad * input / (other + 1),
+    },
+    namespace="special",
+)
+def xlog1py(input: Array, other: Array) -> Array:
+    """Return ``input * log1p(other)``, with the zeros of ``xlogy``."""
+    return prims.where((input == 0) & (other == other), 0, input * prims.log1p(other))
+
+
+@pointwise(
+    REAL_TO_FLOAT,
+    grads={"input": lambda grad, input: grad * -(1 + input.log())},
+    namespace="special",
+)
+def entr(input: Array) -> Array:
+    """Return ``-input * log(input)``; that is 0 at zero, and minus infinity below it."""
+    return prims.where(input < 0, -math.inf, prims.where(input == 0, 0, -input * prims.log(input)))

@@ -11,6 +11,7 @@ import numpy as np
 from rushlight._core import dtypes, prims, shapes
 from rushlight._names import rules
 from rushlight._ops import counting, elementwise, generators, rejection
+from rushlight._ops.elementwise import no_slope
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
@@ -31,11 +32,6 @@ def _draw(
     arrays = (counting.contents(name, each) for each in parameters)
     columns = [prims.cast(array, dtypes.float64).ravel() for array in arrays]
     return host.adopt(sample(source, *columns).reshape(first.shape), first.device)
-
-
-def no_slope(grad: Tensor) -> Tensor:
-    """The derivative of a draw that is not reparameterised."""
-    return grad.new_zeros(grad.shape)
 
 
 @op(forms=FUNCTION, grads={"input": no_slope}, elementwise=True)

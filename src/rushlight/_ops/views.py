@@ -40,6 +40,8 @@ def _permuted(input: Tensor, order: Shape) -> Tensor:
 
 _permute_layout = memoized(Layout.permute)
 _wrap_dims = memoized(wrap_dims)
+_swapped_order = memoized(shape_rules.swapped_order)
+_moved_order = memoized(shape_rules.moved_order)
 
 
 @memoized
@@ -193,19 +195,14 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
 @op(aliases=["swapdims"], names=shape_rules.swap)
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swap two dims."""
-    return _permuted(input, _swap(input._layout.rank, operator.index(dim0), operator.index(dim1)))
+    order = _swapped_order(input._layout.rank, operator.index(dim0), operator.index(dim1))
+    return _permuted(input, order)
 
 
 @op(names=shape_rules.swap)
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     """Like ``transpose``, with NumPy's names."""
     return transpose(input, axis0, axis1)
-
-
-@memoized
-def _swap(rank: int, first: int, second: int) -> Shape:
-    first, second = wrap_dim(first, rank), wrap_dim(second, rank)
-    return tuple({first: second, second: first}.get(dim, dim) for dim in range(rank))
 
 
 @op(names=shape_rules.swap)
@@ -256,10 +253,7 @@ def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
     sources, places = wrap_dims(source, input.ndim), wrap_dims(destination, input.ndim)
     if len(sources) != len(places):
         raise RuntimeError("movedim: source and destination must name as many dims as each other")
-    order = [dim for dim in range(input.ndim) if dim not in sources]
-    for place, dim in sorted(zip(places, sources)):
-        order.insert(place, dim)
-    return _permuted(input, tuple(order[: input.ndim]))
+    return _permuted(input, _moved_order(input.ndim, sources, places))
 
 
 @op(grads={"input": lambda grad: grad}, history="Expand")

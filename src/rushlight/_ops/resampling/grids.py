@@ -13,10 +13,9 @@ from rushlight._core.shapes import integers
 from rushlight._names import layer_rules
 from rushlight._ops.comparison import where
 from rushlight._ops.copies import cat, stack
-from rushlight._ops.elementwise import FLOATS, check_kind, pointwise
+from rushlight._ops.elementwise import FLOATS, check_kind, no_slope, pointwise, widened
 from rushlight._ops.factories import arange, linspace
 from rushlight._ops.gathering import take_at
-from rushlight._ops.normalization import _wide
 from rushlight._ops.resampling.filters import cubic_weights
 from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._tensor.tape import standalone
@@ -34,7 +33,7 @@ def _aligns(name: str, align_corners: bool | None) -> bool:
     return bool(align_corners)
 
 
-@pointwise(FLOATS, grads={"points": lambda grad: grad.new_zeros(grad.shape)})
+@pointwise(FLOATS, grads={"points": no_slope})
 def _whole_weight(points: Array) -> Array:
     """Return ones, through which the grid gets a gradient of zero."""
     return prims.where(points == 0, prims.constant(points, 1), 1)
@@ -108,7 +107,7 @@ def grid_sample(
     aligned = _aligns("grid_sample", align_corners)
     _check_grid(input, grid, mode)
     (batch, channels, *sizes), count = input.shape, math.prod(grid.shape[1:-1])
-    points = _wide(grid).reshape(batch, 1, count, len(sizes))
+    points = widened(grid).reshape(batch, 1, count, len(sizes))
     places, weights, inside = [], [], []
     for dim, size in enumerate(sizes):
         place, weight = _neighbours(points[..., -1 - dim], size, mode, padding_mode, aligned)
@@ -119,7 +118,7 @@ def grid_sample(
         inside.append((place >= 0) & (place < size))
         places.append(where(inside[-1], place, 0).long())
     shape = (batch, channels, *[max(taps)] * len(sizes), count)
-    corners = take_at(_wide(input), places, (0, 1, *[None] * len(sizes)), shape)
+    corners = take_at(widened(input), places, (0, 1, *[None] * len(sizes)), shape)
     corners = where(functools.reduce(operator.and_, inside), corners, 0)
     result = (corners * functools.reduce(operator.mul, weights)).sum(tuple(range(2, input.ndim)))
     return standalone(result.to(input.dtype).view(batch, channels, *grid.shape[1:-1]))

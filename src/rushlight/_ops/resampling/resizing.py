@@ -17,9 +17,8 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
 from rushlight._names import rules
 from rushlight._ops.channel_order import is_channels_last
-from rushlight._ops.elementwise import UnsupportedDtypeError
+from rushlight._ops.elementwise import UnsupportedDtypeError, widened
 from rushlight._ops.gathering import all_but, take_at
-from rushlight._ops.normalization import _wide
 from rushlight._ops.resampling import filters
 from rushlight._ops.resampling.filters import Resize
 from rushlight._ops.table import FLOAT32, FUNCTIONAL, functionals, op
@@ -124,7 +123,7 @@ def _resized_dim(input: Tensor, resize: Resize, dim: int) -> Tensor:
 def _resized(input: Tensor, resizes: list[Resize]) -> Tensor:
     rank = input.ndim
     order = (0, *range(2, rank), 1) if is_channels_last(input) else tuple(range(rank))
-    result = _wide(input).permute(order)
+    result = widened(input).permute(order)
     for dim in reversed(range(2, rank)):
         result = _resized_dim(result, resizes[dim - 2], order.index(dim))
     if result._storage is input._storage:

@@ -29,7 +29,7 @@ def _rule(input: Layout, *, window: Window, fill: int) -> Signature:
 
 @formula(_rule, takes_shape=True)
 def _im2col(x: Array, *, window: Window, fill: int, shape: Shape) -> Array:
-    taps = geometry.slid(geometry.padded(x, window, shape[-2:], fill), window, shape[-2:])
+    taps = geometry.taps_of(x, window, shape[-2:], fill)
     rows = x.ndim - 2
     return prims.permute(taps, (*range(rows), rows + 2, rows + 3, rows, rows + 1))
 

@@ -141,6 +141,11 @@ def slid(x: Array, window: Window, counts: Shape) -> Array:
     return prims.windows(x, counts, window.stride, window.size, window.dilation)
 
 
+def taps_of(x: Array, window: Window, counts: Shape, fill: float) -> Array:
+    """Pad the last dims, and replace them by [*counts, *window.size]."""
+    return slid(padded(x, window, counts, fill), window, counts)
+
+
 def blocks(window: Window, image: Shape) -> tuple[list[int], list[int]]:
     """Cut the padded image into blocks of one stride. Return the first and the number it needs.
 

@@ -17,7 +17,15 @@ from rushlight._names import rules
 from rushlight._ops import elementwise
 from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, op
 from rushlight._ops.windows import geometry
-from rushlight._ops.windows.geometry import Window, interleaved, named, per_dim, seen, stored
+from rushlight._ops.windows.geometry import (
+    Window,
+    interleaved,
+    named,
+    per_dim,
+    seen,
+    stored,
+    taps_of,
+)
 from rushlight._tensor.formulas import Signature, formula
 from rushlight._tensor.tensor import Tensor
 
@@ -32,10 +40,6 @@ def _last_dims(count: int) -> tuple[int, ...]:
     return tuple(range(-count, 0))
 
 
-def _taps(x: Array, window: Window, counts: Shape, fill: float) -> Array:
-    return geometry.slid(geometry.padded(x, window, counts, fill), window, counts)
-
-
 def _lowest(x: Array) -> float:
     dtype = prims.dtype_of(x)
     return -math.inf if dtype.is_floating_point else dtypes.iinfo(dtype).min
@@ -44,7 +48,7 @@ def _lowest(x: Array) -> float:
 @formula(_rule, takes_shape=True)
 def _max_pool(x: Array, _: None, *, window: Window, shape: Shape, last: bool) -> Array:
     shape = seen(shape, last)
-    taps = _taps(x, window, shape[-window.rank :], _lowest(x))
+    taps = taps_of(x, window, shape[-window.rank :], _lowest(x))
     return stored(prims.reshape(prims.largest(taps, _last_dims(window.rank)), shape), last)
 
 
@@ -63,9 +67,9 @@ def _max_pool_indices(
 ) -> Array:
     """Of equal maxima the first is chosen, and of NaNs the last."""
     shape, dims, nowhere = seen(shape, last), _last_dims(window.rank), dtypes.iinfo(kind).max
-    taps = _taps(x, window, shape[-window.rank :], _lowest(x))
+    taps = taps_of(x, window, shape[-window.rank :], _lowest(x))
     plane = prims.cast(prims.iota(x, x.shape[-window.rank :], None), kind)
-    places = _taps(plane, window, shape[-window.rank :], nowhere)
+    places = taps_of(plane, window, shape[-window.rank :], nowhere)
     ranks = prims.where(taps == prims.largest(taps, dims), places, nowhere)
     best = prims.smallest(prims.where(taps != taps, ~places, ranks), dims)
     return stored(prims.reshape(prims.where(best < 0, ~best, best), shape), last)
@@ -162,7 +166,7 @@ def _avg_pool(
     x: Array, divisor: Array, *, window: Window, with_pad: bool, shape: Shape, last: bool
 ) -> Array:
     shape, rank = seen(shape, last), window.rank
-    sums = prims.reshape(prims.total(_taps(x, window, shape[-rank:], 0), _last_dims(rank)), shape)
+    sums = prims.reshape(prims.total(taps_of(x, window, shape[-rank:], 0), _last_dims(rank)), shape)
     if divisor is None:
         divisor = _divisors(x, window, x.shape[-rank:], shape[-rank:], with_pad)
     return stored(_divided(sums, divisor), last)

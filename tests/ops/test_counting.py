@@ -3,6 +3,8 @@ import pytest
 from differential import check_line, check_line_raises
 from oracle import agree, both_raise, floats
 
+import rushlight as rl
+
 pytestmark = pytest.mark.usefixtures("every_mode")
 LABELS = np.random.default_rng(0).integers(0, 4, (90, 60))
 
@@ -30,6 +32,12 @@ LABELS = np.random.default_rng(0).integers(0, 4, (90, 60))
 )
 def test_results_are_those_of_pytorch(function):
     agree(function, LABELS)
+
+
+def test_counts_of_nothing_stay_on_the_inputs_device():
+    nothing = rl.empty(0, dtype=rl.long)
+    with rl.device("meta"):
+        assert nothing.bincount(minlength=2).tolist() == [0, 0]
 
 
 def test_unique_refuses_to_be_differentiated():

@@ -30,6 +30,11 @@ def test_type_with_a_dtype_keeps_history():
     agree(lambda lib, x: x.type(lib.float64), np.float32([1, 2]), grad=True)
 
 
+def test_a_gpus_type_by_name_asks_for_a_gpu(monkeypatch):
+    monkeypatch.setattr(rl.Tensor, "to", lambda self, *targets: targets)
+    assert rl.ones(1).type("torch.cuda.LongTensor") == ("cuda", rl.int64)
+
+
 def test_bad_arguments_raise():
     both_raise(TypeError, lambda lib: lib.FloatTensor(lib.arange(2)))
     both_raise(ValueError, lambda lib: lib.ones(1).type("float"))

@@ -101,7 +101,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if operator.index(minlength) < 0 or (bins < 0).any():
         raise RuntimeError("bincount: neither the input nor minlength may be negative")
     if not bins.size:
-        return factories.zeros(minlength, dtype=dtypes.int64)
+        return input.new_zeros(minlength, dtype=dtypes.int64)
     length = max(minlength, int(bins.max()) + 1)
     if weights is None:
         totals, weights = input.new_zeros(length, dtype=dtypes.int64), input.new_ones(())

@@ -80,9 +80,10 @@ def _type(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     if isinstance(dtype, TensorType):
         return self.to("cuda" if dtype.is_cuda else "cpu", dtype.dtype)
     if isinstance(dtype, str):
-        if dtype not in _BY_NAME:
+        name = dtype.replace("torch.cuda.", "torch.", 1)
+        if name not in _BY_NAME:
             raise ValueError(f"type: {dtype!r} is not among {', '.join(_BY_NAME)}")
-        return self.to("cpu", _BY_NAME[dtype])
+        return self.to("cpu" if name == dtype else "cuda", _BY_NAME[name])
     return self.to(dtype=dtype)
 
 

@@ -164,14 +164,18 @@ def _new_storage(size_or_data: Any, dtype: dtypes.dtype, device: Any) -> Storage
     return make(size_or_data, dtype=dtype, device=devices.parse(device, devices.CPU))._storage
 
 
+def _creating(path: str, flags: int) -> int:
+    """An opener that makes the file if it is missing, which mode ``r+`` alone does not."""
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
+
 def _file_storage(filename: Any, shared: bool, count: int, dtype: dtypes.dtype) -> Storage:
     nbytes = count * dtype.itemsize
     if count <= 0:
         return _new_storage(count, dtype, None)
     try:
         if shared:
-            descriptor = os.open(filename, os.O_RDWR | os.O_CREAT, 0o600)
-            return mapping.shared_storage(open(descriptor, "r+b"), count, dtype)
+            return mapping.shared_storage(open(filename, "r+b", opener=_creating), count, dtype)
         with open(filename, "rb") as file:
             # Read-only, so that the first write to a storage gives it memory of its own.
             memory = PrivateMap(file.fileno(), nbytes, access=mmap.ACCESS_READ)

@@ -11,8 +11,9 @@ from rushlight._core.prims import Array
 from rushlight._core.shapes import wrap_dim
 from rushlight._names import layer_rules, rules
 from rushlight._ops.comparison import where
-from rushlight._ops.elementwise import FLOATS, REALS, check_fits, check_kind, pointwise
-from rushlight._ops.table import FUNCTION, FUNCTIONAL, LOWER, METHOD, op
+from rushlight._ops.elementwise import FLOATS, REALS, check_fits, check_kind, no_slope, pointwise
+from rushlight._ops.series import logistic
+from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, LOWER, METHOD, op
 from rushlight._tensor.tensor import Tensor
 
 _ROOT_HALF = math.sqrt(0.5)
@@ -29,17 +30,9 @@ def _apply(function: Callable[..., Tensor], input: Tensor, inplace: bool, **numb
     return input.copy_(function(input.clone(), **numbers))  # The derivative reads the clone.
 
 
-def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + prims.exp(-x))
-
-
-def _flat(grad: Tensor) -> Tensor:
-    return grad.new_zeros(grad.shape)
-
-
 @pointwise(
     FLOATS,
-    grads={"upstream": lambda grad, output: _relu_backward(grad, output), "output": _flat},
+    grads={"upstream": lambda grad, output: _relu_backward(grad, output), "output": no_slope},
 )
 def _relu_backward(upstream: Array, output: Array) -> Array:
     return prims.where(output <= 0, 0, upstream)
@@ -90,7 +83,7 @@ def _tanh_gelu_curvature(x: Tensor) -> Tensor:
 @_smooth_backward(_tanh_gelu_curvature)
 def _tanh_gelu_backward(upstream: Array, input: Array) -> Array:
     square = input * input
-    gate = _sigmoid(input * (_LINEAR + _CUBIC * square))
+    gate = logistic(input * (_LINEAR + _CUBIC * square))
     return upstream * (gate + input * gate * (1 - gate) * (_LINEAR + 3 * _CUBIC * square))
 
 
@@ -99,7 +92,7 @@ def _tanh_gelu(input: Array) -> Array:
     return input / (1 + prims.exp(input * (-_LINEAR - _CUBIC * (input * input))))
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """Scale each element by the normal distribution function at it, or by its ``"tanh"`` fit."""
     if approximate == "none":
@@ -116,7 +109,7 @@ def _silu_curvature(x: Tensor) -> Tensor:
 
 @_smooth_backward(_silu_curvature)
 def _silu_backward(upstream: Array, input: Array) -> Array:
-    gate = _sigmoid(input)
+    gate = logistic(input)
     return upstream * gate * (1 + input * (1 - gate))
 
 
@@ -125,7 +118,7 @@ def _silu(input: Array) -> Array:
     return input / (1 + prims.exp(-input))
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return ``input * sigmoid(input)``."""
     return _apply(_silu, input, inplace)
@@ -146,7 +139,7 @@ def _mish_curvature(x: Tensor) -> Tensor:
 @_smooth_backward(_mish_curvature)
 def _mish_backward(upstream: Array, input: Array) -> Array:
     gate = _mish_gate(input)
-    return upstream * (gate + input * _sigmoid(input) * (1 - gate * gate))
+    return upstream * (gate + input * logistic(input) * (1 - gate * gate))
 
 
 @pointwise(FLOATS, grads={"input": lambda grad, input: _mish_backward(grad, input)})
@@ -154,7 +147,7 @@ def _mish(input: Array) -> Array:
     return input * _mish_gate(input)
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """Return ``input * tanh(softplus(input))``."""
     return _apply(_mish, input, inplace)
@@ -177,7 +170,7 @@ def _softplus(input: Array, *, beta: Array, threshold: Array) -> Array:
     return prims.where(scaled > threshold, input, prims.log1p(prims.exp(scaled)) / beta)
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, gpu_autocast=FLOAT32, elementwise=True)
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """Return ``log(1 + exp(beta * input)) / beta``, or ``input`` past the threshold."""
     return _softplus(input, beta=beta, threshold=threshold)
@@ -187,7 +180,7 @@ def _leaky_relu_grad(grad: Tensor, input: Tensor, slope: float) -> Tensor:
     return _leaky_relu_backward(grad, input, slope=slope)
 
 
-@pointwise(FLOATS, grads={"upstream": _leaky_relu_grad, "input": _flat})
+@pointwise(FLOATS, grads={"upstream": _leaky_relu_grad, "input": no_slope})
 def _leaky_relu_backward(upstream: Array, input: Array, *, slope: Array) -> Array:
     return prims.where(input > 0, upstream, upstream * slope)
 
@@ -197,13 +190,13 @@ def _leaky_relu(input: Array, *, slope: Array) -> Array:
     return prims.where(input > 0, input, input * slope)
 
 
-@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, elementwise=True)
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """Scale negative elements by ``negative_slope``."""
     return _apply(_leaky_relu, input, inplace, slope=negative_slope)
 
 
-@op(forms=FUNCTION, inplace=FUNCTION | FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTION, inplace=FUNCTION | FUNCTIONAL, elementwise=True)
 def rrelu(
     input: Tensor,
     lower: float = 1 / 8,
@@ -221,7 +214,7 @@ def rrelu(
     return where(input > 0, input, input * slopes)
 
 
-@op(namespace="nn.functional", names=rules.keep)
+@op(namespace="nn.functional", elementwise=True)
 def rrelu__(
     input: Tensor,
     lower: float = 1 / 8,
@@ -257,13 +250,13 @@ def _elu(input: Array, *, alpha: Array, scale: Array, rate: Array) -> Array:
     return prims.where(input <= 0, prims.expm1(input * rate) * (alpha * scale), input * scale)
 
 
-@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, elementwise=True)
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Replace negative elements by ``alpha * expm1(input)``."""
     return _apply(_elu, input, inplace, alpha=alpha, scale=1.0, rate=1.0)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, elementwise=True)
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """Replace negative elements by ``alpha * expm1(input / alpha)``."""
     if alpha == 0:
@@ -271,7 +264,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _apply(_elu, input, inplace, alpha=alpha, scale=1.0, rate=1 / alpha)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, elementwise=True)
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """Return the scaled ``elu`` that keeps mean 0 and variance 1."""
     return _apply(_elu, input, inplace, alpha=_SELU_ALPHA, scale=_SELU_SCALE, rate=1.0)
@@ -281,7 +274,7 @@ def _hardtanh_grad(grad: Tensor, input: Tensor, low: float, high: float) -> Tens
     return _hardtanh_backward(grad, input, low=low, high=high)
 
 
-@pointwise(FLOATS, grads={"upstream": _hardtanh_grad, "input": _flat})
+@pointwise(FLOATS, grads={"upstream": _hardtanh_grad, "input": no_slope})
 def _hardtanh_backward(upstream: Array, input: Array, *, low: Array, high: Array) -> Array:
     return prims.where((input <= low) | (input >= high), 0, upstream)
 
@@ -291,7 +284,7 @@ def _hardtanh(input: Array, *, low: Array, high: Array) -> Array:
     return prims.where(input < low, low, prims.where(input > high, high, input))
 
 
-@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, inplace=FUNCTIONAL, elementwise=True)
 def hardtanh(
     input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
@@ -305,7 +298,7 @@ def hardtanh(
     return _apply(_hardtanh, input, inplace, low=min_val, high=max_val)
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """Limit each element to the range from 0 to 6."""
     return _apply(_hardtanh, input, inplace, low=0, high=6)
@@ -315,7 +308,7 @@ def _threshold_grad(grad: Tensor, input: Tensor, threshold: float) -> Tensor:
     return _threshold_backward(grad, input, threshold=threshold)
 
 
-@pointwise(FLOATS, grads={"upstream": _threshold_grad, "input": _flat})
+@pointwise(FLOATS, grads={"upstream": _threshold_grad, "input": no_slope})
 def _threshold_backward(upstream: Array, input: Array, *, threshold: Array) -> Array:
     return prims.where(input <= threshold, 0, upstream)
 
@@ -325,7 +318,7 @@ def _threshold(input: Array, *, threshold: Array, value: Array) -> Array:
     return prims.where(input <= threshold, value, input)
 
 
-@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTION | FUNCTIONAL, inplace=FUNCTION | FUNCTIONAL, elementwise=True)
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """Replace by ``value`` the elements that are not above ``threshold``."""
     for number in (threshold, value):
@@ -344,7 +337,7 @@ def _hardshrink(input: Array, *, lambd: Array) -> Array:
     return prims.where(prims.absolute(input) <= lambd, 0, input)
 
 
-@op(forms=FUNCTION | METHOD | FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTION | METHOD | FUNCTIONAL, elementwise=True)
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Replace by zero the elements that are within ``lambd`` of it."""
     # As in a comparison, the number is first rounded to the tensor's dtype.
@@ -356,7 +349,7 @@ def _softshrink(input: Array, *, lambd: Array) -> Array:
     return prims.where(prims.absolute(input) <= lambd, 0, input - prims.copysign(lambd, input))
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """Move each element towards zero by ``lambd``, but not past it."""
     check_kind("softshrink", input.dtype, FLOATS.accepts)
@@ -365,7 +358,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return _softshrink(input, lambd=lambd)
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def tanhshrink(input: Tensor) -> Tensor:
     """Return ``input - tanh(input)``."""
     return input - input.tanh()
@@ -380,7 +373,7 @@ def _hardsigmoid(input: Array) -> Array:
     return _ramp(input) / 6
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """Return a ramp from 0 at -3 to 1 at 3."""
     return _apply(_hardsigmoid, input, inplace)
@@ -395,13 +388,13 @@ def _hardswish(input: Array) -> Array:
     return input * _ramp(input) / 6
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """Return ``input * hardsigmoid(input)``."""
     return _apply(_hardswish, input, inplace)
 
 
-@op(forms=FUNCTIONAL, names=rules.keep)
+@op(forms=FUNCTIONAL, elementwise=True)
 def softsign(input: Tensor) -> Tensor:
     """Return ``input / (1 + abs(input))``."""
     return input / (input.abs() + 1)
@@ -415,7 +408,7 @@ def softsign(input: Tensor) -> Tensor:
     },
 )
 def _gated(input: Array, gate: Array) -> Array:
-    return input * _sigmoid(gate)
+    return input * logistic(gate)
 
 
 @op(forms=FUNCTIONAL, names=rules.keep)

@@ -19,16 +19,15 @@ from rushlight._ops.elementwise import (
     TO_FLOAT,
     TO_REAL,
     Promotion,
+    no_slope,
     pointwise,
 )
 from rushlight._ops.forms import binary_operator
-from rushlight._ops.table import FUNCTION, METHOD, op
+from rushlight._ops.table import FLOAT32, FUNCTION, METHOD, WIDEST, op
 from rushlight._tensor.tensor import Number, Tensor
 
 _SIGNED = Promotion(NUMBERS.accepts, error=RuntimeError)
 _INEXACT = (dtypes.FLOAT, dtypes.COMPLEX)
-# Flat almost everywhere, so the gradient is zero rather than absent.
-STEP = {"input": lambda grad: grad.new_zeros(grad.shape)}
 
 
 @op(forms=FUNCTION, names=rules.nameless)
@@ -79,6 +78,12 @@ def sub(input: Array, other: Array, *, alpha: Array = None) -> Array:
     return input - _scaled(other, alpha)
 
 
+@op(forms=FUNCTION, elementwise=True)
+def rsub(input: Tensor, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
+    """Return ``other - alpha * input``."""
+    return sub(other, input, alpha=None if alpha == 1 else alpha)
+
+
 @pointwise(
     ANY,
     grads={"input": lambda grad, other: grad * other, "other": lambda grad, input: grad * input},
@@ -125,7 +130,7 @@ def neg(input: Array) -> Array:
     return -input
 
 
-@op(operator="pos", names=rules.unify)
+@op(operator="pos", elementwise=True)
 def positive(input: Tensor) -> Tensor:
     """Return ``input`` itself."""
     elementwise.check_kind("positive", input.dtype, NUMBERS.accepts, RuntimeError)
@@ -144,7 +149,7 @@ def abs__(input: Array) -> Array:
     return prims.absolute(input)
 
 
-@pointwise(elementwise.ORDERED, grads=STEP, inplace=True)
+@pointwise(elementwise.ORDERED, grads={"input": no_slope}, inplace=True)
 def sign(input: Array) -> Array:
     """Return -1, 0 or 1; NaN gives 0."""
     dtype = prims.dtype_of(input)
@@ -153,7 +158,7 @@ def sign(input: Array) -> Array:
     return prims.cast(input > 0, dtype) - prims.cast(input < 0, dtype)
 
 
-@op(inplace=True, names=rules.unify)
+@op(inplace=True, elementwise=True)
 def sgn(input: Tensor) -> Tensor:
     """Return ``input / abs(input)``, or 0 for 0. Unlike ``sign``, it takes complex numbers."""
     if not input.dtype.is_complex:
@@ -166,6 +171,7 @@ def sgn(input: Tensor) -> Tensor:
     TO_FLOAT,
     grads={"input": lambda grad, result: -grad * result * result},
     inplace=FUNCTION | METHOD,
+    gpu_autocast=FLOAT32,
 )
 def reciprocal(input: Array) -> Array:
     """Return ``1 / input``."""
@@ -184,6 +190,7 @@ def sqrt(input: Array) -> Array:
     TO_FLOAT,
     grads={"input": lambda grad, result: -0.5 * grad * result**3},
     inplace=FUNCTION | METHOD,
+    gpu_autocast=FLOAT32,
 )
 def rsqrt(input: Array) -> Array:
     """Return one over the square root."""
@@ -200,7 +207,7 @@ def _cube(input: Array) -> Array:
     return input * input * input
 
 
-@op(inplace=FUNCTION | METHOD, names=rules.unify)
+@op(inplace=FUNCTION | METHOD, gpu_autocast=FLOAT32, elementwise=True)
 def square(input: Tensor) -> Tensor:
     """Return ``input ** 2``."""
     return pow__(input, 2)
@@ -243,7 +250,7 @@ _CHEAP_POWERS: dict[Any, Any] = {
 }
 
 
-@op(inplace=True, operator="pow", names=rules.unify)
+@op(inplace=True, operator="pow", gpu_autocast=FLOAT32, elementwise=True)
 def pow__(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     """Raise ``input`` to the power ``exponent``."""
     if isinstance(input, Tensor) and not isinstance(exponent, Tensor):
@@ -259,7 +266,7 @@ def pow__(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     return _power(input, exponent)
 
 
-@op(names=rules.unify)
+@op(elementwise=True)
 def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     """Raise ``input`` to the power ``exponent``, in double precision whatever their dtypes."""
     if not isinstance(input, Tensor) and not isinstance(exponent, Tensor):
@@ -268,7 +275,7 @@ def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
     return pow__(*(x.to(dtype) if isinstance(x, Tensor) else x for x in (input, exponent)))
 
 
-@op(forms=METHOD, names=rules.unify)
+@op(forms=METHOD, elementwise=True)
 def float_power_(input: Tensor, exponent: Tensor | Number) -> Tensor:
     """Apply ``float_power`` in place, to a tensor that already has the result's dtype."""
     if input.dtype not in (dtypes.float64, dtypes.complex128):
@@ -286,6 +293,7 @@ def float_power_(input: Tensor, exponent: Tensor | Number) -> Tensor:
     tensors=("input", "tensor1", "tensor2"),
     inplace=True,
     early_keyword="value",
+    gpu_autocast=WIDEST,
 )
 def addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None) -> Array:
     """Return ``input + value * tensor1 * tensor2``."""
@@ -304,6 +312,7 @@ def addcmul(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None
     },
     inplace=True,
     early_keyword="value",
+    gpu_autocast=WIDEST,
 )
 def addcdiv(input: Array, tensor1: Array, tensor2: Array, *, value: Array = None) -> Array:
     """Return ``input + value * tensor1 / tensor2``."""
@@ -337,7 +346,7 @@ def lerp(input: Array, end: Array, weight: Array) -> Array:
     REAL_TO_FLOAT,
     grads={
         "input": lambda grad, input, result: grad * (result / input).masked_fill(input == 0, 0),
-        "other": STEP["input"],
+        "other": no_slope,
     },
     tensors=("input",),
     inplace=True,

@@ -21,7 +21,7 @@ from rushlight._names.use import Use
 from rushlight._ops import factories, legacy, name_guard
 from rushlight._ops.pickling import storage_on
 from rushlight._ops.reading import address_of
-from rushlight._ops.table import FUNCTION, METHOD, method, op
+from rushlight._ops.table import FUNCTION, METHOD, UNWATCHED, method, op
 from rushlight._tensor import host, mapping, tape, writes
 from rushlight._tensor.storage import EXPORTED, Storage
 from rushlight._tensor.tensor import Tensor, VersionCounter, on_storage, requires_grad
@@ -164,14 +164,18 @@ def _new_storage(size_or_data: Any, dtype: dtypes.dtype, device: Any) -> Storage
     return make(size_or_data, dtype=dtype, device=devices.parse(device, devices.CPU))._storage
 
 
+def _creating(path: str, flags: int) -> int:
+    """An opener that makes the file if it is missing, which mode ``r+`` alone does not."""
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
+
 def _file_storage(filename: Any, shared: bool, count: int, dtype: dtypes.dtype) -> Storage:
     nbytes = count * dtype.itemsize
     if count <= 0:
         return _new_storage(count, dtype, None)
     try:
         if shared:
-            descriptor = os.open(filename, os.O_RDWR | os.O_CREAT, 0o600)
-            return mapping.shared_storage(open(descriptor, "r+b"), count, dtype)
+            return mapping.shared_storage(open(filename, "r+b", opener=_creating), count, dtype)
         with open(filename, "rb") as file:
             # Read-only, so that the first write to a storage gives it memory of its own.
             memory = PrivateMap(file.fileno(), nbytes, access=mmap.ACCESS_READ)
@@ -335,7 +339,7 @@ def _names_after_set(use: Use) -> Names:
     return unified(target._names, names)
 
 
-@op(forms=METHOD, names=_names_after_set)
+@op(forms=METHOD, trap=UNWATCHED, names=_names_after_set)
 def set_(
     input: Tensor,
     source: Tensor | StorageBase | None = None,

@@ -11,6 +11,7 @@ import numpy as np
 from rushlight._core import dtypes, prims, shapes
 from rushlight._names import rules
 from rushlight._ops import counting, elementwise, generators, rejection
+from rushlight._ops.elementwise import no_slope
 from rushlight._ops.table import FUNCTION, op
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
@@ -33,18 +34,13 @@ def _draw(
     return host.adopt(sample(source, *columns).reshape(first.shape), first.device)
 
 
-def no_slope(grad: Tensor) -> Tensor:
-    """The derivative of a draw that is not reparameterised."""
-    return grad.new_zeros(grad.shape)
-
-
-@op(forms=FUNCTION, grads={"input": no_slope}, names=rules.unify)
+@op(forms=FUNCTION, grads={"input": no_slope}, elementwise=True)
 def poisson(input: Tensor, generator: Any = None) -> Tensor:
     """Return a Poisson sample for each rate in ``input``."""
     return _draw("poisson", rejection.poisson, generator, input).to(input.dtype)
 
 
-@op(forms=FUNCTION, grads={}, names=rules.unify)
+@op(forms=FUNCTION, grads={}, elementwise=True)
 def binomial(count: Tensor, prob: Tensor, generator: Any = None) -> Tensor:
     """Return the successes in ``count`` trials, each of which has the probability ``prob``."""
     for each in (count, prob):

@@ -11,8 +11,8 @@ from samples import FAMILIES, FAMILY_OF
 from samples.fallbacks import ALWAYS, SOMETIMES
 
 import rushlight as rl
+from rushlight._cpp.headers import ops_in_cpp
 from rushlight._ops import table
-from rushlight.export._headers import ops_in_cpp
 
 INTRODUCTION = """\
 # Ops

@@ -10,7 +10,7 @@ import pytest
 import safetensors.numpy
 
 import rushlight as rl
-from rushlight.export._objects import DTYPES
+from rushlight._cpp.objects import DTYPES
 
 HERE = Path(__file__).parent / "export"
 STRICT = ("-std=c++17", "-Wall", "-Wextra", "-Werror", "-pthread")

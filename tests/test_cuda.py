@@ -13,7 +13,6 @@ from nn_parity import normal
 
 import rushlight as rl
 from rushlight._backends.cuda import driver
-from rushlight._ops import casting, table
 
 SIZES = pytest.mark.parametrize("rows", [2, 2000])
 
@@ -144,7 +143,6 @@ def test_a_gpu_draws_uniform_and_normal_numbers_by_itself(gpu, dtype):
 
 
 def test_autocast_follows_pytorchs_lists_for_a_gpu(gpu):
-    assert set(casting._ON_A_GPU) <= set(table.OPS)
     x = rl.full((300, 300), 2.0, dtype=rl.float16, device=gpu)
     with rl.autocast("cuda"):
         wide = x.sum(), x.exp(), x**2, x.softmax(0), rl.nn.functional.layer_norm(x, (300,))

@@ -12,9 +12,9 @@ from cpp_builds import evaluate
 from samples import FAMILY_OF, SAMPLES, Maker, call, function_of
 
 import rushlight as rl
+from rushlight._cpp.headers import ops_in_cpp
+from rushlight._cpp.objects import DTYPES
 from rushlight._ops import table
-from rushlight.export._headers import ops_in_cpp
-from rushlight.export._objects import DTYPES
 
 SPELLED = dict(zip(DTYPES, "Bool Byte Char Short Int Long Half BFloat16 Float Double".split()))  # noqa: SIM905
 TOLERANCES = {rl.float16: 2e-3, rl.bfloat16: 1.6e-2, rl.float32: 1e-5, rl.float64: 1e-10}

@@ -33,7 +33,7 @@ SOMETIMES = {
     "where": (SIZE, "with one argument", lambda t: call(t.mask("N C"))),
     "repeat_interleave": (
         SIZE,
-        "with a tensor of repeats and no `output_size`",
+        "with a tensor of repeats",
         lambda t: call(t("N C"), t.index("N", below=3), 0),
     ),
     "index_put": (

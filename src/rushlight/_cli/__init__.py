@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from rushlight import compat
 from rushlight._cli import launching, ranks, watching
 from rushlight._cli.launching import Refusal
+from rushlight._runtime import barrier
 from rushlight._version import VERSION
 
 _USAGE = """\
@@ -129,6 +130,7 @@ def _run(command: str, arguments: list[str]) -> None:
         if "--trap-nonfinite" in flags:
             stack.enter_context(watching.trapped())
         start()
+        barrier.settle_checks(watches=False)  # Here, unlike at exit, an error sets the status.
 
 
 def _starter(command: str, arguments: list[str]) -> Callable[[], None]:

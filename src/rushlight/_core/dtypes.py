@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from rushlight._core import memo
+from rushlight._core import forks, memo
 from rushlight._core.dynamic import Dynamic
 
 # Kinds, in the order in which they win a promotion.
 BOOL, INTEGER, FLOAT, COMPLEX = range(4)
+
+
+def _ml_dtypes() -> Any:
+    with forks.delay:
+        import ml_dtypes  # Slow to import, and most programs never need it.
+    return ml_dtypes
 
 
 class dtype:
@@ -28,12 +34,10 @@ class dtype:
         self.is_complex = kind == COMPLEX
         self.is_signed = name not in ("bool", "uint8")
 
-    @cached_property
+    @forks.cached_attribute
     def _numpy(self) -> np.dtype[Any]:
         if self is bfloat16:
-            import ml_dtypes  # Slow to import, and most programs never need it.
-
-            return np.dtype(ml_dtypes.bfloat16)
+            return np.dtype(_ml_dtypes().bfloat16)
         return np.dtype(self._name)
 
     def to_real(self) -> dtype:
@@ -214,9 +218,7 @@ class finfo(_Limits):
             raise TypeError(f"finfo needs a floating dtype, not {real}; use iinfo")
         limits: Any
         if real is bfloat16 or is_tiny:
-            import ml_dtypes
-
-            limits = ml_dtypes.finfo(getattr(ml_dtypes, real._name))
+            limits = _ml_dtypes().finfo(getattr(_ml_dtypes(), real._name))
         else:
             limits = np.finfo(real._numpy)
         self.dtype = real._name

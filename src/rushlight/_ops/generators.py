@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 import os
 from typing import Any
 
 import numpy as np
 
-from rushlight._core import devices, dtypes
+from rushlight._core import devices, dtypes, forks
 from rushlight._runtime.pending import local
 from rushlight._tensor import host
 from rushlight._tensor.tensor import Tensor
@@ -46,11 +45,13 @@ class Generator:
     def device(self) -> devices.device:
         return self._device
 
-    @functools.cached_property
+    @forks.cached_attribute
     def _twister(self) -> np.random.RandomState:
         """Made on first use, since ``numpy.random`` is slow to import."""
         # With one seed, a GPU's numbers must still be independent of the CPU's.
-        return np.random.RandomState((self._seed ^ _GPU_SALT * self._device._is_gpu) % 2**32)
+        seed = (self._seed ^ _GPU_SALT * self._device._is_gpu) % 2**32
+        with forks.delay:
+            return np.random.RandomState(seed)
 
     def manual_seed(self, seed: int) -> Generator:
         """Restart the stream from ``seed``, and return this generator."""
@@ -131,11 +132,13 @@ class Generator:
         self._twister.set_state(("MT19937", state["words"].astype(np.uint32), position, 0, 0.0))
 
     def _words(self, count: int) -> np.ndarray:
-        return self._twister.randint(0, 2**32, count, np.uint32)
+        with forks.delay:
+            return self._twister.randint(0, 2**32, count, np.uint32)
 
     def _long_words(self, count: int) -> np.ndarray:
         """Each is two words, the more significant first."""
-        return self._twister.randint(0, 2**64, count, np.uint64)
+        with forks.delay:
+            return self._twister.randint(0, 2**64, count, np.uint64)
 
     def _uniform(self, count: int, double: bool) -> np.ndarray:
         """Return floats in [0, 1), each from as many low bits as its significand holds."""

@@ -6,8 +6,10 @@ results are committed, and committing can be repeated: the next barrier finishes
 
 from __future__ import annotations
 
+import atexit
 import copy
 import os
+import sys
 import threading
 import time
 import warnings
@@ -169,6 +171,13 @@ def _retire(values: list[Value], queues: list[Queue]) -> None:
         queue.has_watches = queue.has_watches and bool(queue.values)
     for value in values:
         value.inputs = None
+
+
+@atexit.register
+def _before_exit() -> None:
+    """Nobody can read pending results now, but PyTorch would have raised their errors."""
+    if not hasattr(sys, "last_value"):  # Else the program is ending on an error, or on Ctrl-C.
+        settle_checks(watches=False)
 
 
 def _before_fork() -> None:

@@ -223,6 +223,9 @@ class Run:
 
     @property
     def completed(self) -> bool:
+        """Runs whatever an interrupt has left, since half a plan cannot be undone."""
+        if cpu.is_paused(self.status):
+            cpu.run(self.binding.program, self.table, self.binding.parallel, self.status)
         return self.status.value == cpu.COMPLETED and not self.flag.value
 
     def commit(self) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rushlight._core import interception
+from rushlight._core.forks import cached_attribute
 from rushlight._core.layout import Layout
 from rushlight._runtime import barrier
 from rushlight._tensor import naming, tape
@@ -32,7 +33,7 @@ class Pass:
         self.notes: dict[str, Any] = {}  # For interceptors, from one node to the next.
         self.at_end: list[Callable[[], object]] = []
 
-    @functools.cached_property
+    @cached_attribute
     def reachable(self) -> set[GradFn]:
         seen = set(self.roots)
         stack = list(seen)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+import sys
 from typing import IO, Any
 
 import numpy as np
@@ -74,6 +75,11 @@ class SharedContents:
         return bytes, (self._storage.read(self._storage.value.layout).tobytes(),)
 
     def by_descriptor(self) -> tuple[Any, ...]:
+        if sys.platform == "win32":
+            raise NotImplementedError(
+                "on Windows a tensor in shared memory cannot be sent to another process; "
+                "send its clone()"
+            )
         from multiprocessing.reduction import DupFd
 
         whole, file = self._storage.value.layout, map_under(self._storage).file

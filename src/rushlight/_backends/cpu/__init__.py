@@ -7,7 +7,7 @@ array's ``address``, and to ``run`` a program on a table of addresses and scalar
 from rushlight._backends.cpu.buffers import address, allocate, expect
 from rushlight._backends.cpu.host import describe
 from rushlight._backends.cpu.lowering import lower
-from rushlight._backends.cpu.pool import run
+from rushlight._backends.cpu.pool import is_paused, run
 from rushlight._backends.cpu.scheduler import COMPLETED
 
-__all__ = ["COMPLETED", "address", "allocate", "describe", "expect", "lower", "run"]
+__all__ = ["COMPLETED", "address", "allocate", "describe", "expect", "is_paused", "lower", "run"]

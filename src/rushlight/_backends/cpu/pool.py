@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends.cpu import buffers, scheduler
+from rushlight._backends.cpu.host import host
 from rushlight._backends.threads import get_num_threads
 
 
@@ -36,18 +37,16 @@ def _held_lock() -> int:
 class _Pool:
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self.native = (
-            scheduler.native()
-        )  # Before any worker could race to compile a copy of its own.
+        self.native = scheduler.native()  # Before a worker could race to compile its own copy.
         memory, self.address = buffers.aligned(
             8 * (scheduler.FIRST_THREAD + threads * scheduler.LINE)
         )
         self.state = memory.view(np.int64)
         self.state[:] = 0
-        self.state[scheduler.THREADS], self.state[scheduler.YIELD] = (
-            threads,
-            _address(_yield_function()),
-        )
+        self.state[scheduler.THREADS] = threads
+        # About a tenth of a second on x86. Arm's counters run at 24 to 1,000 MHz.
+        self.state[scheduler.SLICE] = 2**28 if host().is_x86 else 2**23
+        self.state[scheduler.YIELD] = _address(_yield_function())
         self.state[scheduler.ACQUIRE] = _address(ctypes.pythonapi.PyThread_acquire_lock)
         self.state[scheduler.RELEASE] = _address(ctypes.pythonapi.PyThread_release_lock)
         self.scratch = [buffers.aligned(scheduler.SCRATCH_BYTES) for _ in range(threads)]
@@ -78,6 +77,7 @@ _pool: _Pool | None = None
 def run(program: bytes, table: bytes, parallel: bool, status: Any, ticks: Any = None) -> None:
     """Run a program to its end or to a failed check. Only one may run at a time.
 
+    If an interrupt leaves ``is_paused(status)``, calling this again runs the rest.
     An array given as ``ticks`` gets the cycle counter before the first step, and after each.
     """
     global _pool
@@ -89,6 +89,12 @@ def run(program: bytes, table: bytes, parallel: bool, status: Any, ticks: Any = 
         pool.start_workers()
     outcome = ctypes.addressof(status), ticks and ticks.buffer_info()[0]
     pool.native.run(pool.address, program, table, pool.scratch[0][1], *outcome)
+    while is_paused(status):
+        pool.native.run(pool.address, program, table, pool.scratch[0][1], *outcome)
+
+
+def is_paused(status: Any) -> bool:
+    return status.value > scheduler.STOPPED
 
 
 @atexit.register

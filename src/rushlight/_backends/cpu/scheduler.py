@@ -12,6 +12,9 @@ whether it left something there for its next piece.
 Each thread has a range of a step's pieces. It claims from its own range first and then from the
 others', so the caller never waits for a worker that is asleep. Idle workers spin briefly, and then
 block on a lock. In Python that is one of the C API's, so they never compete for the GIL.
+
+A run has a status word. It starts at zero, and ends as COMPLETED or STOPPED. Python handles signals
+only between native calls, so a long run may return early, with the address of its next step there.
 """
 
 from __future__ import annotations
@@ -27,10 +30,10 @@ from rushlight._backends.cpu.jit import Library
 
 DRIVER_PARAMETERS = (POINTER, POINTER, I64, POINTER)
 SCRATCH_BYTES = 4 * 2**20  # For each thread. Only the pages that are used cost memory.
-COMPLETED = 1
+COMPLETED, STOPPED = 1, 2
 
 # Words of the pool's state. Those that threads write often each have a cache line.
-_DRIVER, _WORDS, _TABLE, THREADS, _RUNNING, STOP, YIELD, ACQUIRE, RELEASE = range(9)
+_DRIVER, _WORDS, _TABLE, THREADS, _RUNNING, STOP, YIELD, ACQUIRE, RELEASE, SLICE = range(10)
 LINE = 16
 _DONE, FIRST_THREAD = LINE, 2 * LINE
 _LEFT, _END, _ASLEEP, LOCK = range(4)  # Within a thread's line: its range, and how it sleeps.
@@ -130,30 +133,40 @@ def _read_counter() -> Function:
 
 
 def _run_program() -> Function:
-    """Sets ``status`` itself, so that an interrupt after it returns cannot hide that it ran."""
+    """Reads and sets ``status`` itself, so that no interrupt can make a step run twice."""
     f = Function("run", VOID, [POINTER] * 6)
     state, program, table, scratch, status, ticks = f.parameters
+
+    def leave(outcome: Any) -> None:
+        _atomic_store(f, state, _RUNNING, 0)
+        f.store(f.coerce(outcome, I64), status)
+        f.leave()
+
+    so_far, start, time_slice = f.word(status, 0), _cycles(f), f.word(state, SLICE)
+    with f.when(so_far.equals(COMPLETED) | so_far.equals(STOPPED)):
+        f.leave()
     _atomic_store(f, state, _RUNNING, 1)
-    position, tick, prepared = Variable(program), Variable(ticks), Variable(f.constant(I64, 0))
+    is_timed = ticks.convert("ptrtoint", "i64").differs(0)
+    position = Variable(f.select(so_far.equals(0), program, f.word(status, 0, POINTER)))
+    tick, prepared = Variable(ticks), Variable(f.constant(I64, 0))
     with f.repeat() as go_on_if:
-        with f.when(ticks.convert("ptrtoint", "i64").differs(0) & prepared.get().equals(0)):
+        with f.when(is_timed & prepared.get().equals(0)):
             f.store(_cycles(f), tick.get())
             tick.set(tick.get().at("i64", 1))
         step = position.get()
         go_on_if(f.word(step, 0).differs(0))
         driver, pieces, words = f.word(step, 0, POINTER), f.word(step, 1), step.at("i64", 4)
         prepared.set(f.word(step, 3))
-        with f.when(pieces > 1):
-            _share_step(f, state, [driver, words, table], pieces, scratch)
+        position.set(words.at("i64", f.word(step, 2)))
         with f.when(pieces.equals(1)):
             f.store(f.constant(I64, 0), scratch)
-            stopped = f.call(driver, I32, words, table, f.constant(I64, 0), scratch)
-            with f.when(stopped.differs(0)):
-                _atomic_store(f, state, _RUNNING, 0)
-                f.leave()
-        position.set(words.at("i64", f.word(step, 2)))
-    _atomic_store(f, state, _RUNNING, 0)
-    f.store(f.constant(I64, COMPLETED), status)
+            with f.when(f.call(driver, I32, words, table, f.constant(I64, 0), scratch).differs(0)):
+                leave(STOPPED)
+        with f.when(pieces > 1):
+            _share_step(f, state, [driver, words, table], pieces, scratch)
+        with f.when(~is_timed & (time_slice > 0) & (_cycles(f) - start > time_slice)):
+            leave(position.get().convert("ptrtoint", "i64"))
+    leave(COMPLETED)
     return f
 
 

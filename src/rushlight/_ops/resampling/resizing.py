@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import devices, dtypes, errors, formats, prims, shapes
+from rushlight._core.forks import cached_attribute
 from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._core.shapes import Shape
@@ -52,7 +53,7 @@ class _Taps:
         self.places, self.weights = (host.adopt(each.copy(), device) for each in table)
         self.only_copies = len(table[0]) == 1 and bool((table[1] == 1).all())
 
-    @functools.cached_property
+    @cached_attribute
     def transposed(self) -> _Taps:
         table = filters.transposed(*self._table, self._inputs)
         return _Taps(table, self.places.shape[1], self.places.device)

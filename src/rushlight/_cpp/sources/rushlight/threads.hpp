@@ -70,7 +70,7 @@ public:
     bool run(const int64_t* program, int64_t* table) {
         int64_t status = 0;
         RUSHLIGHT_SYMBOL(run)(state(), program, table, scratch_[0].get(), &status, nullptr);
-        return status != 0;
+        return status == 1;
     }
 
 private:

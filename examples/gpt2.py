@@ -13,8 +13,12 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from safetensors.numpy import load_file
-from tokenizers import Tokenizer
 from torch import nn
+
+try:
+    from tokenizers import Tokenizer
+except ImportError as error:
+    sys.exit(f"{error}. It comes with the examples extra: pip install '.[examples]'")
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 # Settings that would change the model's arithmetic, with the values that this program implements.

@@ -159,3 +159,11 @@ def test_in_place_product_differentiates_with_the_old_contents():
         (x + 1).mul_(y).sum().backward()
         same(y.grad, a + 1)
         same(x.grad, b)
+
+
+def test_a_fill_through_an_expanded_view_cuts_the_gradient_there():
+    leaf = rl.ones(4, requires_grad=True)
+    x = leaf * 3
+    x.expand(2, 4)[:, :3].fill_(5)
+    x.sum().backward()
+    assert (x.tolist(), leaf.grad.tolist()) == ([5, 5, 5, 3], [0, 0, 0, 3])

@@ -36,8 +36,7 @@ def single_threaded_torch():
 def failure(program, origin, modes=MODES):
     expected = running.run(program, torch)
     for mode in modes:
-        difference = running.first_difference(program, expected, mode)
-        if difference and running.first_difference(program, running.run_closely(program), mode):
+        if difference := running.first_difference(program, expected, mode):
             return f"# From {origin}\n{running.report(program, difference, mode)}"
     return None
 
@@ -92,6 +91,8 @@ def test_a_wrong_value_is_noticed_unless_within_the_tolerance():
     lines = [Line("x = whole(0, (3,), 'float32')"), Line("read(x)")]
     expected = running.run(lines, torch)
     expected[1] = expected[1]._replace(values=expected[1].values + np.array([0, 1e-6, 0]))
+    ours_alone = [lines[0], Line("read(x + 1e-3 * (torch.__name__ != 'torch'))", 1e-4)]
+    assert running.first_difference(ours_alone, running.run(ours_alone, torch), "eager").index == 1
     assert running.first_difference(lines, expected, "eager").index == 1
     assert running.first_difference([lines[0], Line("read(x)", 2e-6)], expected, "eager") is None
 

@@ -11,7 +11,7 @@ from rushlight._core.names import Names
 from rushlight._tensor.tensor import Tensor
 
 # A name in one of these, or in ``*dims`` or ``*order``, is looked up in the first tensor.
-_DIM_PARAMETERS = frozenset(
+DIM_PARAMETERS = frozenset(
     {"dim", "dims", "dim0", "dim1", "dim2", "dimension", "axis", "axis0", "axis1"}
     | {"source", "destination"}
 )
@@ -59,7 +59,7 @@ class Use:
         self.names = names_of(self.tensors[0]) if self.tensors else ()  # Of the first tensor.
         if has_own_dims(op.name_rule):
             return
-        for name in _DIM_PARAMETERS.intersection(self.given):
+        for name in DIM_PARAMETERS.intersection(self.given):
             self.resolve(name)
         if op.rest_name in ("dims", "order"):
             args[len(op.parameters) :] = [positions(each, self.names) for each in self.rest]

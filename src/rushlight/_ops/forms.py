@@ -22,6 +22,8 @@ Function = Callable[..., Any]
 
 _INTERCEPTORS = interception.ops.active
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+# PyTorch reads one element given for these before it writes, as in ``x[mask] = x[0]``.
+_READ_AS_NUMBERS = ("value", "values", "alpha", "beta")
 _OPERAND_TYPES = (Tensor, int, float, complex, np.generic)
 
 
@@ -168,7 +170,8 @@ def in_place_form(entry: Op) -> Function:
     def proceed(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         others = (*args, *kwargs.values()) if kwargs else args
         for other in others:
-            writes.check_no_overlap(self, other)
+            if isinstance(other, Tensor) and other._storage is self._storage:
+                _check_overlaps(self, dict(zip(entry.parameters[1:], args), **kwargs))
         if not (tape.mode.enabled and _needs_history((self, *others))):
             writes.store(self, _fitting(name, function(self, *args, **kwargs), self))
             return self
@@ -188,6 +191,12 @@ def in_place_form(entry: Op) -> Function:
     in_place.__name__ = in_place.__qualname__ = name
     in_place.__doc__ = f"Apply ``{entry.name}`` in place, and return this tensor."
     return in_place
+
+
+def _check_overlaps(target: Tensor, arguments: dict[str, Any]) -> None:
+    for name, other in arguments.items():
+        if not (name in _READ_AS_NUMBERS and isinstance(other, Tensor) and other.numel() == 1):
+            writes.check_no_overlap(target, other)
 
 
 def _fitting(name: str, result: Tensor, target: Tensor) -> Tensor:

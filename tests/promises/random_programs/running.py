@@ -3,6 +3,7 @@
 A program is a list of lines of Python, which know the library as ``torch``.
 """
 
+import re
 import warnings
 from typing import NamedTuple
 from unittest import mock
@@ -73,7 +74,10 @@ def run(program, library):
 
 
 def run_closely(program):
-    """Run on PyTorch with a variance in two passes. Its own, in one, drifts on long inputs."""
+    """Run on PyTorch in double precision, and with a variance in two passes.
+
+    Its long sums of equal terms, and its variance in one pass, drift beyond our bounds.
+    """
 
     def variance(x, dim=(), keepdim=False):
         deviations = x - x.mean(dim, keepdim=True)
@@ -84,16 +88,33 @@ def run_closely(program):
         result = usual(x, *args, **kwargs)
         return variance(x, *args, **kwargs) if x.numel() > 1000 * result.numel() > 0 else result
 
-    with mock.patch.object(torch.Tensor, "var", chosen):
-        return run(program, torch)
+    widened = [Line(re.sub(r"float32|float(?=\(\))", _wider, line.code)) for line in program]
+    try:
+        torch.set_default_dtype(torch.float64)
+        with mock.patch.object(torch.Tensor, "var", chosen):
+            return run(widened, torch)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def _wider(match):
+    return "float64" if match[0] == "float32" else "double"
 
 
 def first_difference(program, expected, mode):
-    """Return where rushlight in ``mode`` first departs from ``expected``, or None."""
+    """Return where rushlight in ``mode`` first departs from ``expected``, or None.
+
+    A result that may round passes if it is as near to the more accurate one of ``run_closely``.
+    """
     with rl.lazy.mode(mode):
         actual = run(program, rl)
     for index, (line, got, want) in enumerate(zip(program, actual, expected)):
-        if text := _difference(got, want, line.tolerance):
+        text = _difference(got, want, line.tolerance)
+        if text and line.tolerance and got.kind == want.kind:
+            closer = run_closely(program)[index]
+            if closer.values.shape == want.values.shape:
+                text = _difference(got, closer._replace(kind=want.kind), line.tolerance) and text
+        if text:
             return Difference(index, text)
     return None
 

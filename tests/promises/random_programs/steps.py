@@ -359,6 +359,8 @@ def _target(w, suits=lambda tensor: True):
     if x in w.born_untracked and base is not w[x] and base.requires_grad:
         w.emit(f"{x}.grad_fn")  # Until this is read, PyTorch mistakes such a view for a leaf.
     untracked = w.chance(0.85 if base.is_leaf and base.requires_grad else 0.05)
+    if repeats(w[x]) > 1 and base.requires_grad and not untracked:
+        raise Unsuitable  # PyTorch accepts a fill there, and then its backward pass fails.
     return x, "with torch.no_grad(): " * untracked
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import importlib
 import inspect
+import pkgutil
 import sys
 import types
 import typing
@@ -29,7 +30,7 @@ Operand = Tensor | complex
 def stubs() -> dict[str, str]:
     """Return each stub's text, by its path within a wheel."""
     modules = [importlib.import_module(f"rushlight{each}") for each in MODULES]
-    contents = {each: {name: getattr(each, name) for name in _offered(each)} for each in modules}
+    contents = {each: _offered(each) for each in modules}
     homes = _homes()
     found = {TENSOR_MODULE: _Stub(homes).of_tensor()}
     for module, offered in contents.items():
@@ -38,15 +39,16 @@ def stubs() -> dict[str, str]:
     return {name.replace(".", "/") + ".pyi": text for name, text in found.items()}
 
 
-def _offered(module: types.ModuleType) -> list[str]:
+def _offered(module: types.ModuleType) -> dict[str, Any]:
     """Return the public names, and those that PyTorch offers with an underscore."""
-    return [
-        name
+    # Submodules are only named: to import them, the build would need all of our dependencies.
+    inside = {each.name for each in pkgutil.iter_modules(getattr(module, "__path__", []))}
+    return {
+        name: types.ModuleType(f"rushlight.{name}") if name in inside else getattr(module, name)
         for name in dir(module)
         if (name[0] != "_" and name != "annotations")
-        or name.startswith("_foreach_")
-        or name == "__version__"
-    ]
+        or name.startswith(("_foreach_", "__version__"))
+    }
 
 
 def _homes() -> dict[int, tuple[str, str]]:

@@ -14,6 +14,11 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+try:
+    from tqdm import tqdm
+except ImportError as error:
+    sys.exit(f"{error}. It comes with the examples extra: pip install '.[examples]'")
+
 PROJECT = Path(__file__).resolve().parents[1]
 OWN_TEXT = ("README.md", "docs/*.md", "src/**/*.py")
 
@@ -62,19 +67,19 @@ def train(model, data, args):
     optimizer = torch.optim.AdamW(model.parameters(), lr=args.lr, betas=(0.9, 0.99))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, args.steps, args.lr / 10)
     window = torch.arange(args.context + 1)
-    for step in range(args.steps):
-        batch = data[torch.randint(len(data) - args.context, (args.batch, 1)) + window]
-        batch = batch.to(args.device)
-        logits = model(batch[:, :-1])
-        loss = F.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten())
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        schedule.step()
-        print(f"\rstep {step + 1} of {args.steps}: loss {loss.item():.3f}", end="", file=sys.stderr)
-        if not math.isfinite(loss.item()):
-            fail("training has diverged; try a smaller --lr")
-    print(file=sys.stderr)
+    with tqdm(range(args.steps), desc="training", unit="step") as progress:
+        for _ in progress:
+            batch = data[torch.randint(len(data) - args.context, (args.batch, 1)) + window]
+            batch = batch.to(args.device)
+            logits = model(batch[:, :-1])
+            loss = F.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten())
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            schedule.step()
+            progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+            if not math.isfinite(loss.item()):
+                fail("training has diverged; try a smaller --lr")
     return loss.item()
 
 

@@ -80,21 +80,19 @@ def test_the_install_is_under_300_megabytes(installed, capsys):
 
 
 def test_a_gpt_trains_on_compiled_kernels(installed):
+    installed.add("tqdm")  # For the example's progress bar.
     example = ROOT / "examples" / "char_gpt.py", ROOT / "README.md"
-    done = installed.run("run", "--explain", *example, "--steps", "40", "--sample", "20")
+    done = installed.run("run", *example, "--steps", "40", "--sample", "20")
     assert done.returncode == 0 and "compiler failed" not in done.stderr, done.stderr
     losses = [float(each) for each in re.findall(r"loss\D+([\d.]+)", done.stdout + done.stderr)]
     assert losses[-1] < 3.5 and list(installed.folder.glob(".cache/rushlight/*.kernel"))
 
 
-def test_the_files_that_are_not_python_ship(installed):
-    code = "torch.export.to_cpp(torch.nn.ReLU(), (torch.ones(2),), 'out')"
-    (installed.folder / "exporting.py").write_text(f"import torch\n{code}")
-    done = installed.run("profile", "-o", "report.html", "exporting.py")
-    assert done.returncode == 0, done.stderr
-    assert (installed.folder / "report.html").exists() and list(installed.folder.glob("out/*.hpp"))
-    assert list(installed.folder.glob("env/lib/*/site-packages/rushlight/**/prelude.cuh"))
-    assert list(installed.folder.glob("env/lib/*/site-packages/rushlight-*/licenses/LICENSE"))
+def test_every_file_ships(installed):
+    (site,) = installed.folder.glob("env/lib/*/site-packages")
+    tracked = succeeds("git", "ls-files", cwd=ROOT / "src").splitlines()
+    assert [name for name in tracked if not (site / name).exists()] == []
+    assert list(site.glob("rushlight-*/licenses/LICENSE"))
 
 
 def test_a_users_script_type_checks_and_runs(installed):

@@ -5,8 +5,8 @@ import gc
 import json
 import math
 import random
-import resource
 import sys
+from pathlib import Path
 
 import rushlight as rl
 from rushlight import nn
@@ -45,7 +45,7 @@ for step in range(1, STEPS + 1):
     schedule.step()
     total += loss.detach()
     if not step % (STEPS // 20):
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        facts = {"peak": peak, "objects": sys.getallocatedblocks(), "caches": caches()}
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        facts = {"pages": pages, "objects": sys.getallocatedblocks(), "caches": caches()}
         print(json.dumps(facts | {"loss": total.item() / (STEPS // 20)}), flush=True)
         total.zero_()

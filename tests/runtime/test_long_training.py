@@ -16,15 +16,16 @@ LIMITS = {"Memo": memo._LIMIT, "Recent": plans._MAX_FORMS}
 FEW = 100  # A cache with no limit of its own must be keyed by something like a dtype.
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs getrusage")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads its memory from /proc")
 def test_memory_is_flat_and_caches_are_bounded_as_shapes_change():
     command = [sys.executable, Path(__file__).with_name("long_training.py"), STEPS]
     environment = os.environ | {"RUSHLIGHT_MODE": "compiled"}
     output = subprocess.check_output(command, env=environment)
     samples = list(map(json.loads, output.splitlines()))
-    print(*((each["peak"], each["objects"]) for each in samples), sep="\n")
+    print(*((each["pages"], each["objects"]) for each in samples), sep="\n")
     assert samples[-1]["loss"] < 0.1 * samples[0]["loss"]
-    assert samples[-1]["peak"] < 1.03 * samples[9]["peak"]
+    early, late = (max(each["pages"] for each in half) for half in (samples[:10], samples[10:]))
+    assert late < 1.03 * early
     for each in samples:
         for name, (size, limit) in each["caches"].items():
             assert size <= (limit or LIMITS.get(name.split()[0], FEW)), name

@@ -1,4 +1,5 @@
 import ctypes
+import weakref
 
 import pytest
 from counting import counted
@@ -79,3 +80,13 @@ def test_code_finds_its_constants_when_free_pages_are_far_apart():
         print({function(each.addresses[0])(1) for each in libraries})
     """
     assert run_python(source) == "{2.5}\n"
+
+
+def test_an_engine_goes_with_its_last_library(monkeypatch):
+    monkeypatch.setattr(jit, "_LIBRARIES_PER_ENGINE", 1)
+    kept = jit.Library("define i64 @f() { ret i64 7 }", ["f"])
+    engine = weakref.ref(jit._engine(next(jit._library_numbers) - 1))
+    assert answer(8) == 8 and engine() is not None
+    assert ctypes.CFUNCTYPE(ctypes.c_int64)(kept.addresses[0])() == 7
+    del kept
+    assert engine() is None

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import itertools
 import sys
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +15,8 @@ from rushlight._backends import disk_cache
 from rushlight._backends.cpu.host import Target, host
 
 _library_numbers = itertools.count()
+# An engine keeps about 9 KB for each library that it ever had, so engines are replaced in turn.
+_LIBRARIES_PER_ENGINE = 512
 
 
 class Library:
@@ -25,8 +27,16 @@ class Library:
         for name in names:
             builder.export_symbol(name)
         builder.add_current_process()  # For the C math library.
-        self._tracker = builder.link(_engine(), f"library{next(_library_numbers)}")
-        self.addresses: list[int] = [self._tracker[name] for name in names]
+        number = next(_library_numbers)
+        engine = _engine(number // _LIBRARIES_PER_ENGINE)
+        tracker = builder.link(engine, f"library{number}")
+        self.addresses: list[int] = [tracker[name] for name in names]
+        weakref.finalize(self, _unload, tracker, engine).atexit = False
+
+
+def _unload(tracker: Any, engine: Any) -> None:
+    """The engine is an argument so that it outlives the library, whatever collects that."""
+    tracker.close()
 
 
 @functools.cache
@@ -37,13 +47,11 @@ def _machine(target: Target) -> Any:
     return family.create_target_machine(target.cpu, target.features, 2, "pic", "small")
 
 
-@functools.cache
-def _engine() -> Any:
+@functools.lru_cache(1)
+def _engine(generation: int) -> Any:
     _machine(host())
     # The older linker maps an object's sections one by one, and aborts if they land 2 GB apart.
-    engine = llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # It must outlive every library.
-    return engine
+    return llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
 
 
 def compile_object(source: str, target: Target) -> bytes:

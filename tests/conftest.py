@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import emulated_gpu
@@ -5,6 +6,10 @@ import pytest
 
 import rushlight as rl
 from rushlight._backends.cuda import driver
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Else each full collection searches every test, and all of PyTorch.
 
 
 @pytest.fixture(params=["auto", "eager", "compiled"])

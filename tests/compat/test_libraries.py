@@ -41,6 +41,7 @@ def torchvision():
     return APART
 
 
+@pytest.mark.slow
 def test_transformers_models_load_generate_train_and_save_as_on_pytorch(tmp_path, torchvision):
     run(PROGRAMS / "models.py", tmp_path, "make", launcher=())
     run(PROGRAMS / "models.py", tmp_path, path=torchvision)

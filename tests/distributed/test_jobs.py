@@ -50,6 +50,7 @@ def test_each_collective_is_right(count, backend):
     assert_all_right(job(count, "collectives.py", backend, "cpu"), count)
 
 
+@pytest.mark.slow
 def test_nccl_carries_cuda_tensors_under_a_plain_mpiexec(emulated):
     command = [mpiexec(), "-n", 2, sys.executable, "-m", "emulated_gpu", "run"]
     settings = os.environ | {"PYTHONPATH": str(PROGRAMS.parents[1])}

@@ -35,6 +35,7 @@ def test_compiled_training_reaches_pytorchs_loss(run, text_file):
     assert ours == pytest.approx(theirs, abs=0.0011)  # One unit of the last printed digit.
 
 
+@pytest.mark.slow
 def test_training_on_a_gpu_reaches_pytorchs_loss(run, text_file, gpu):
     options = [text_file, *TINY, "--steps", 10, "--lr", 0.02]
     ours = last_loss(run("char_gpt.py", *options, "--device", gpu, on="compiled"))

@@ -95,6 +95,7 @@ def test_greedy_text_is_pytorchs(generate, definitions, model, on):
     assert generate("--temperature", 0, on=on) == expected
 
 
+@pytest.mark.slow
 def test_greedy_text_on_a_gpu_is_pytorchs(generate, definitions, model, gpu):
     expected = greedy_without_a_cache(definitions, model)[:24]
     assert generate("--temperature", 0, "--device", gpu, on="compiled") == expected

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cpp_builds
 import numpy as np
+import pytest
 import torch
 from safetensors.torch import save_file
 
@@ -11,6 +12,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/resnet_in_cpp"
 SYSTEM = rb"linux-vdso|ld-linux|lib(c|m|stdc\+\+|gcc_s|pthread)\.so"
 
 
+@pytest.mark.slow
 def test_cpp_classifies_as_python_and_pytorch_do(run, tmp_path):
     torch.manual_seed(0)
     model = runpy.run_path(str(EXAMPLE / "export.py"))["Classifier"]().eval()

@@ -27,6 +27,7 @@ def exported(folder, cpu="native"):
 
 
 @pytest.mark.parametrize(("compiler", "options"), [("g++", SANITIZED), ("clang++", ["-O1"])])
+@pytest.mark.slow
 def test_the_api_holds_with_either_compiler(tmp_path, compiler, options):
     weights = exported(tmp_path)
     assert (
@@ -35,6 +36,7 @@ def test_the_api_holds_with_either_compiler(tmp_path, compiler, options):
     )
 
 
+@pytest.mark.slow
 def test_cmake_builds_for_a_baseline_processor(tmp_path):
     folder = tmp_path / "with a space"
     weights = exported(folder, "x86-64" if platform.machine() == "x86_64" else "native")

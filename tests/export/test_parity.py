@@ -197,6 +197,7 @@ def outcomes(library):
     return found
 
 
+@pytest.mark.slow
 def test_every_op_gives_pythons_answers(outcomes):
     problems = [problem for group in GROUPS for _, _, problem in outcomes[group] if problem]
     assert not problems, "\n".join(problems[:150])

@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SCRIPT = Path(__file__).parents[2] / "scripts" / "conformance.py"
 
 
+@pytest.mark.slow
 def test_no_entry_of_pytorchs_op_database_is_wrong():
     command = [sys.executable, SCRIPT, "--grad", "--samples", "6", "--at-least", "657"]
     environment = os.environ | {"RUSHLIGHT_MODE": "eager"}

@@ -47,6 +47,7 @@ def outcome(name, seed, mode):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.slow
 def test_junk_raises_or_answers_alike_in_both_modes(name):
     rl.lazy.metrics.reset()
     for seed in range(TRIES):

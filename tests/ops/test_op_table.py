@@ -212,6 +212,7 @@ def test_compiled_op_agrees_with_pytorch(name):
 
 
 @pytest.mark.parametrize("name", [name for name in SAMPLES if name != "get_device"])
+@pytest.mark.slow
 def test_op_on_a_gpu_agrees_with_pytorch(name, gpu):
     check_every_sample(name, gpu)
 

@@ -67,7 +67,7 @@ def load(
         try:
             return _load(file, start, what, request, bool(mmap))
         except _TRUNCATED as error:
-            raise RuntimeError(f"load: {what} is truncated or damaged: {error}") from None
+            raise RuntimeError(f"load: {what} is truncated or damaged: {error!s:.200}") from None
         except _NONSENSE as error:
             if pickle_load_args or _may_run_users_code(request):
                 raise

@@ -40,6 +40,6 @@ def _usable(location: str) -> devices.device:
         return devices.parse(location)
     except RuntimeError:
         raise RuntimeError(
-            f"load: a tensor belongs on device '{location}', which is not available; "
+            f"load: a tensor belongs on device {location!r:.40}, which is not available; "
             "pass map_location='cpu'"
         ) from None

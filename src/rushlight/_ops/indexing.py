@@ -194,10 +194,10 @@ def _assign(input: Tensor, items: list[Any], value: Any, advanced: bool) -> None
     if target._layout.same_elements(input._layout):
         target = input  # Autograd treats a write to the whole differently from one to a view.
     if isinstance(value, Tensor):
-        is_spread = not value.ndim or value.numel() < target.numel()
-        if is_spread and value._storage is target._storage:
-            value = value.clone()  # As in ``x[:] = x[0]``, which ``copy_`` would refuse.
-        target.copy_(_without_leading_ones(value, target.ndim))
+        value = _without_leading_ones(value, target.ndim)
+        if value._storage is target._storage:  # ``copy_`` refuses the overlap in ``x[:] = x[0]``.
+            value = value.expand_as(target) if value.ndim else value.clone()
+        target.copy_(value)
     elif target._layout.repeats:
         target.copy_(input.new_full((), value))  # Refused, although fill_ would not be.
     else:

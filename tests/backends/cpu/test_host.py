@@ -38,6 +38,7 @@ def test_every_kind_of_kernel_agrees_with_the_reference(kind):
     ],
     ids=["macOS on Arm", "macOS on Intel", "Windows"],
 )
+@pytest.mark.slow
 def test_objects_for_other_systems_are_emitted(monkeypatch, target, magic):
     """The kernels are planned and compiled for the target. The reference gives the values."""
     sources = set()

@@ -238,7 +238,7 @@ def test_pickles_and_copies_stay_on_their_device(gpu):
     x = rl.nn.Parameter(rl.tensor(normal(2000, 3), device=gpu).T[1:])
     for twin in (pickle.loads(pickle.dumps(x)), copy.deepcopy(x)):
         assert type(twin) is rl.nn.Parameter and twin.is_cuda and rl.equal(twin, x)
-    stored = pickle.loads((Path(__file__).parent / "serialization/on_gpu_1.pickle").read_bytes())
+    stored = pickle.loads((Path(__file__).parent / "checkpoints/on_gpu_1.pickle").read_bytes())
     assert stored.is_cuda and stored.tolist() == [[0, 3], [1, 4], [2, 5]]
 
 

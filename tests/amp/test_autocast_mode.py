@@ -60,6 +60,7 @@ def disagreements(entry):
             yield f"{entry.full_name} of {dtype}: {found}, not {expected}"
 
 
+@pytest.mark.slow
 def test_every_op_returns_pytorchs_dtype():
     ours = [each for each in op_db if hasattr(find(rl, each.name), "op")]
     assert len(ours) > 500

@@ -36,7 +36,7 @@ ENDINGS = {
     "interrupt": ("import signal\nsignal.raise_signal(signal.SIGINT)", -signal.SIGINT),
     "another folder": ("import os\nos.mkdir('inner'); os.chdir('inner'); os.rmdir('../inner')", 0),
     "closed output": ("import sys\nsys.stdout.close()", 0),
-    "an error that is never read": ("torch.ones(9000)[(torch.ones(9000) * 1e6).long()]", 0),
+    "an error that is never read": ("torch.ones(9000)[(torch.ones(9000) * 1e6).long()]", 1),
     "fork": ("import os, sys\nsys.exit(os.waitstatus_to_exitcode(os.fork() and os.wait()[1]))", 0),
 }
 

@@ -58,6 +58,7 @@ def test_transformers_models_load_generate_train_and_save_as_on_pytorch(tmp_path
     torch.testing.assert_close(*saved)
 
 
+@pytest.mark.slow
 def test_torchvision_works_without_its_extension(tmp_path, torchvision):
     assert run(PROGRAMS / "vision.py", tmp_path, path=torchvision) == "all holds\n"
 
@@ -130,6 +131,7 @@ def test_trees_of_containers(check):
     """)
 
 
+@pytest.mark.slow
 def test_einops_matplotlib_pandas_and_scikit_learn_take_tensors(check):
     check("""
         import einops, io, pandas

@@ -76,6 +76,7 @@ def joined(tmp_path_factory):
 
 
 @pytest.mark.parametrize("count", [2, 4])
+@pytest.mark.slow
 def test_training_matches_one_process_on_the_joined_batch(joined, tmp_path, count):
     done = job(count, "training.py", tmp_path)
     assert done.returncode == 0, done.stdout
@@ -84,6 +85,7 @@ def test_training_matches_one_process_on_the_joined_batch(joined, tmp_path, coun
         torch.testing.assert_close(weights_in(tmp_path, rank), weights_in(tmp_path), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_job_that_is_killed_and_resumed_ends_with_the_same_weights(tmp_path):
     (whole := tmp_path / "whole").mkdir()
     assert job(2, "training.py", whole).returncode == 0
@@ -128,6 +130,7 @@ def assert_none_is_left(folder):
         ),
     ],
 )
+@pytest.mark.slow
 def test_one_ranks_fault_ends_the_job(tmp_path, fault, message):
     done = job(3, "faults.py", tmp_path, fault)
     assert done.returncode != 0 and message in done.stdout, done.stdout

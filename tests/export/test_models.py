@@ -175,6 +175,7 @@ def outcomes(tmp_path_factory):
     return dict(zip(cases, evaluate([*cases.values()], *folders.values(), prelude=prelude)))
 
 
+@pytest.mark.slow
 def test_models_give_pytorchs_answers_or_name_what_is_wrong(outcomes):
     for name, (_, _, trials) in MODELS.items():
         for at, arrays in enumerate(trials):

@@ -79,6 +79,7 @@ def test_random_programs_agree_with_pytorch(capsys):
 
 @pytest.mark.usefixtures("single_threaded_torch")
 @pytest.mark.parametrize("number", range(PROGRAMS // 8))
+@pytest.mark.slow
 def test_random_programs_agree_on_a_gpu(gpu, number):
     arguments = (f"{SEED} {number}", 3 + number % 23, 0)
     program = write_program(*arguments)

@@ -195,8 +195,8 @@ def _assign(input: Tensor, items: list[Any], value: Any, advanced: bool) -> None
         target = input  # Autograd treats a write to the whole differently from one to a view.
     if isinstance(value, Tensor):
         value = _without_leading_ones(value, target.ndim)
-        if value._storage is target._storage:  # ``copy_`` refuses the overlap in ``x[:] = x[0]``.
-            value = value.expand_as(target) if value.ndim else value.clone()
+        if value._storage is target._storage and _is_read_first(value, target):
+            value = value.clone()
         target.copy_(value)
     elif target._layout.repeats:
         target.copy_(input.new_full((), value))  # Refused, although fill_ would not be.
@@ -207,6 +207,14 @@ def _assign(input: Tensor, items: list[Any], value: Any, advanced: bool) -> None
 @method
 def __delitem__(self: Tensor, key: Any) -> None:
     raise TypeError("elements cannot be deleted from a tensor")
+
+
+def _is_read_first(value: Tensor, target: Tensor) -> bool:
+    """Whether an assignment allows an overlap, as in ``x[:] = x[0]``, that ``copy_`` refuses."""
+    if value.shape == target.shape:
+        return False
+    spread = value._layout.expand(target._layout.shape)
+    return not value.ndim or spread.repeats or spread.same_elements(target._layout)
 
 
 def _without_leading_ones(value: Tensor, rank: int) -> Tensor:

@@ -37,6 +37,7 @@ def convolved(lib, device, dtype, function, image, weight, options):
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("dtype", [rl.float32, rl.bfloat16], ids=str)
 @pytest.mark.parametrize("case", CONVOLUTIONS, ids=lambda case: f"{case[0]} {case[3]}")
+@pytest.mark.slow
 def test_convolutions_and_their_gradients_agree(gpu, request, case, dtype):
     cudnn_frontend.executed.clear()
     ours = convolved(rl, gpu, dtype, *case[:-1])

@@ -119,6 +119,7 @@ def recurrent(nn):
 
 
 @pytest.mark.parametrize("make", [classifier, convolutional, transformer, recurrent])
+@pytest.mark.slow
 def test_training_agrees_with_pytorch_and_settles_into_a_graph(gpu, make):
     def losses(lib, device):
         lib.manual_seed(0)

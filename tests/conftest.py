@@ -1,7 +1,6 @@
 import gc
 import sys
 
-import emulated_gpu
 import pytest
 
 import rushlight as rl
@@ -33,6 +32,8 @@ def emulated():
     """Give the test two emulated GPUs."""
     if rl.cuda.is_available() or sys.platform != "linux":
         pytest.skip("a GPU is emulated only on Linux, and only where there is no real one")
+    import emulated_gpu  # It needs PyTorch, which the tests on other systems do without.
+
     with emulated_gpu.installed():
         yield "cuda"
 

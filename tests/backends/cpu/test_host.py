@@ -35,8 +35,9 @@ def test_every_kind_of_kernel_agrees_with_the_reference(kind):
         (host.Target("arm64-apple-macosx14.0", "apple-m1", "", 16, 32, True), "cffaedfe0c000001"),
         (host.Target("x86_64-apple-macosx14.0", "skylake", "", 32, 16, True), "cffaedfe07000001"),
         (host.Target("x86_64-pc-windows-msvc", "x86-64-v3", "", 32, 16, True), "6486"),
+        (host.Target("x86_64-pc-windows-msvc-elf", "x86-64-v3", "", 32, 16, True), "7f454c46"),
     ],
-    ids=["macOS on Arm", "macOS on Intel", "Windows"],
+    ids=["macOS on Arm", "macOS on Intel", "Windows, to export", "Windows, to run"],
 )
 @pytest.mark.slow
 def test_objects_for_other_systems_are_emitted(monkeypatch, target, magic):
@@ -68,6 +69,7 @@ def test_objects_for_other_systems_are_emitted(monkeypatch, target, magic):
         assert code.hex().startswith(magic)
         # A compiler's own helpers, such as __extendhfsf2, are in no library that Python loads.
         assert not re.search(rb"__[a-z]+[sdthb][fi][23]\0", code)
+        assert b"hypotf" not in code
 
 
 def in_a_process(cpu, source):

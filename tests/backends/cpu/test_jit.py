@@ -1,4 +1,5 @@
 import ctypes
+import sys
 import weakref
 
 import pytest
@@ -60,6 +61,7 @@ def test_trimming_keeps_to_the_limit_and_to_our_own_files(folder, monkeypatch):
     assert (folder / "notes.kernel").exists()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs private maps")
 def test_code_finds_its_constants_when_free_pages_are_far_apart():
     source = """
         import ctypes, mmap

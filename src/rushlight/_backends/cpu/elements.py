@@ -77,6 +77,9 @@ def _on_floats(op: str, dtype: dtypes.dtype, *operands: Value) -> Value:
         return f.intrinsic(_FLOAT_INTRINSICS[op], *operands)
     if dtype is float32 and op in vector_math.FLOAT32:
         return vector_math.FLOAT32[op](x)
+    if dtype is float32 and op == "hypot":  # Windows's C library has no hypotf.
+        wide = (each.convert("fpext", "double") for each in operands)
+        return vector_math.from_c_library(op, *wide).convert("fptrunc", "float")
     return vector_math.from_c_library({"power": "pow"}.get(op, op), *operands)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import sys
@@ -44,7 +45,8 @@ def _machine(target: Target) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     family = llvm.Target.from_triple(target.triple)
-    return family.create_target_machine(target.cpu, target.features, 2, "pic", "small")
+    addressing = ("static", "large") if target.triple.endswith("-elf") else ("pic", "small")
+    return family.create_target_machine(target.cpu, target.features, 2, *addressing)
 
 
 @functools.lru_cache(1)
@@ -67,5 +69,9 @@ def compile_object(source: str, target: Target) -> bytes:
 
 
 def _object_code(source: str) -> bytes:
-    key = f"{llvm.llvm_version_info}\n{host()}\n{source}"
-    return disk_cache.cached(key, lambda: compile_object(source, host()))
+    target = host()
+    if sys.platform == "win32":
+        # Windows has only the older linker. That is safe with ELF and whole 64-bit addresses.
+        target = dataclasses.replace(target, triple=f"{target.triple}-elf")
+    key = f"{llvm.llvm_version_info}\n{target}\n{source}"
+    return disk_cache.cached(key, lambda: compile_object(source, target))

@@ -21,8 +21,8 @@ from rushlight import Tensor
 from rushlight._names.use import DIM_PARAMETERS
 from rushlight._ops import table
 
-MODULES = ("", ".fft", ".functional", ".linalg", ".masked", ".nn.functional", ".return_types")
-MODULES += (".signal.windows", ".special")
+MODULES = ["", ".fft", ".functional", ".linalg", ".masked", ".nn.functional", ".return_types"]
+MODULES += [".signal.windows", ".special"]
 TENSOR_MODULE = "rushlight._tensor.tensor"
 Operand = Tensor | complex
 

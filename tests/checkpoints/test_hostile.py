@@ -158,6 +158,15 @@ def test_each_is_refused_clearly_under_a_cap_on_memory_and_time(tmp_path):
     assert {label: line for (label, (_, want)), line in outcomes if want not in line} == {}
 
 
+def test_a_refusal_does_not_quote_the_file_at_length():
+    """Found by fuzzing: zipfile's error holds all that a record's header calls its name."""
+    contents = bytearray(archive_of({"data.pkl": b"N.", "data/0": bytes(50_000)}))
+    contents[26:28] = struct.pack("<H", 40_000)
+    with pytest.raises(RuntimeError, match="damaged: File name") as caught:
+        rl.load(io.BytesIO(contents))
+    assert len(str(caught.value)) < 500
+
+
 def test_a_flag_on_a_vast_view_costs_only_its_storage():
     view = tensor((2**50,), (0,), literal({"conj": True}), on=storage(8, "ComplexFloat"))
     plain = rl.load(io.BytesIO(zipped(tensor((), (), on=storage(8, "ComplexFloat")))))

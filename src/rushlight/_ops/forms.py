@@ -14,7 +14,7 @@ from rushlight._core.names import Clash
 from rushlight._names.use import Rule
 from rushlight._ops import name_guard
 from rushlight._tensor import host, tape, writes
-from rushlight._tensor.derivatives import Derivative, OpBackward
+from rushlight._tensor.derivatives import Derivative, Freezes, OpBackward
 from rushlight._tensor.formulas import Recorder
 from rushlight._tensor.tensor import Tensor
 
@@ -36,6 +36,7 @@ class Op:
     derivatives: list[Derivative] | None  # None: a composite, differentiated through its parts.
     early_keyword: str = ""  # A keyword that may also be given as an extra second argument.
     rest_name: str = ""  # Of the starred parameter.
+    freezes: Freezes | None = None
     name_rule: Rule | None = None
     autocast: str = ""
     gpu_autocast: str = ""
@@ -159,7 +160,10 @@ def _run_recorded(entry: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         else:
             tape.standalone(each)  # Its base was the body's own temporary.
     if entry.derivatives and (isinstance(result, tuple) or tape.differentiable(result._layout)):
-        OpBackward(entry.backward_name, entry.derivatives, bound).adopt(result)
+        node = OpBackward(entry.backward_name, entry.derivatives, bound)
+        if entry.freezes:
+            node.freeze(entry.freezes, bound)
+        node.adopt(result)
     return result
 
 

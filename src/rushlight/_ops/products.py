@@ -96,8 +96,33 @@ def _matmul_by_other(grad: Tensor, input: Tensor, other_shape: Shape) -> Tensor:
     return (input.unsqueeze(1) if input.ndim == 1 else input.mT) @ grad
 
 
+def _folds_by_copying(layout: Layout, kept: int) -> bool:
+    """Whether no view makes one dim of all but the last ``kept``.
+
+    PyTorch then multiplies a copy and saves that, so programs go on to write to the original.
+    """
+    if layout.contiguous or layout.rank <= kept + 1:
+        return False
+    folded = (math.prod(layout.shape[:-kept]), *layout.shape[-kept:])
+    return shapes.view_strides(layout.shape, layout.strides, folded) is None
+
+
+def _matmul_freezes(name: str, bound: dict[str, Any]) -> bool:
+    is_left = name == "input"
+    layout, partner = bound[name]._layout, bound["other" if is_left else "input"]._layout
+    if layout.rank < 3:
+        return False
+    if partner.rank < 3 or (partner.rank == 3 == layout.rank and partner.shape[0] == 1):
+        last = layout.rank - 1
+        rows = layout if is_left else layout.permute((*range(last - 1), last, last - 1))
+        return _folds_by_copying(rows, 1)
+    batch = shapes.broadcast(layout.shape[:-2], partner.shape[:-2])
+    return _folds_by_copying(layout.expand(batch + layout.shape[-2:]), 2)
+
+
 @op(
     grads={"input": _matmul_by_input, "other": _matmul_by_other},
+    freezes=_matmul_freezes,
     operator="matmul",
     recorder=_matmul,
     autocast=LOWER,
@@ -133,6 +158,7 @@ def _linear(input: Array, weight: Array, bias: Array) -> Array:
         "weight": lambda grad, input: _rows(grad).mT @ _rows(input),
         "bias": lambda grad: grad,
     },
+    freezes=lambda name, bound: _folds_by_copying(bound[name]._layout, 1),
     history="Addmm",
 )
 def _affine(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from rushlight._names import rules
 from rushlight._names.use import Rule
 from rushlight._ops.forms import Function, Op, add_operators, function_form, in_place_form
-from rushlight._tensor.derivatives import Declared, Derivative
+from rushlight._tensor.derivatives import Declared, Derivative, Freezes
 from rushlight._tensor.formulas import Recorder
 from rushlight._tensor.tensor import Tensor
 
@@ -37,6 +37,7 @@ functionals = namespaces["nn.functional"]
 def op(
     *,
     grads: Declared | None = None,
+    freezes: Freezes | None = None,
     forms: int = FUNCTION | METHOD,
     namespace: str = "",
     inplace: int = 0,
@@ -55,6 +56,7 @@ def op(
 
     With ``grads`` (see ``derivatives``) the body runs outside autograd, and must return a new
     tensor; ``{}`` means that the result has no gradient. Without, the op is a composite.
+    ``freezes`` picks the saved arguments that may be written to before the backward pass.
     ``names`` is the rule for dim names; an op without one refuses named tensors.
     ``elementwise`` promises that an element of the result depends on no other position of the
     inputs. Then the trap judges it by its own inputs alone, and by default names are unified.
@@ -74,6 +76,7 @@ def op(
         entry = _entry(body, grads, name_rule, early_keyword)
         entry.autocast, entry.gpu_autocast = autocast, gpu_autocast
         entry.elementwise, entry.trap, entry.recorder = elementwise, trap, recorder
+        entry.freezes = freezes
         entry.backward_name = (history or entry.name.title().replace("_", "")) + "Backward0"
         if namespace:
             for name in (entry.name, *aliases):

@@ -17,6 +17,8 @@ from rushlight._tensor.tape import Edge, GradFn, Grads, Saved
 from rushlight._tensor.tensor import Tensor, requires_grad
 
 Declared = Mapping[Any, Callable[..., Any]]
+# From a parameter's name and all the arguments: whether to save it as it is now, like a copy.
+Freezes = Callable[[str, dict[str, Any]], bool]
 
 
 class Derivative:
@@ -62,6 +64,12 @@ class OpBackward(GradFn):
         for output, each in enumerate(results):
             if tape.differentiable(each._layout):
                 tape.attach(each, self, output)
+
+    def freeze(self, freezes: Freezes, bound: dict[str, Any]) -> None:
+        """Put the saved arguments that ``freezes`` picks beyond the reach of later writes."""
+        for name, saved in (self.saved or {}).items():
+            if type(saved) is Saved and freezes(name, bound):
+                saved.freeze()
 
     def follow(self, result: Tensor, target: Tensor) -> None:
         """Note that the result now lives in ``target``, where later writes will change it."""

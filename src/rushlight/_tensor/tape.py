@@ -16,7 +16,7 @@ from rushlight._core.layout import Layout
 from rushlight._core.names import Names
 from rushlight._tensor import naming, strided_grads
 from rushlight._tensor.storage import Storage
-from rushlight._tensor.tensor import Tensor, VersionCounter, detached, on_storage
+from rushlight._tensor.tensor import Tensor, VersionCounter, detached, on_storage, on_value
 
 Grads = Sequence[Tensor | None]
 Edge = tuple["GradFn", int]  # A node, and which of its outputs.
@@ -250,6 +250,18 @@ class Saved:
         packed = without_grad(pack, tensor if self.output is None else detached(tensor))
         self.restore = lambda: unpack(packed)
         self.storage = self.counter = None  # type: ignore[assignment]
+
+    def freeze(self) -> None:
+        """Keep the contents as they are now, so that later writes neither show nor raise."""
+        if self.restore is not None:
+            return
+        copy = on_storage(self.storage, self.layout)
+        # Values are immutable, so only memory that outsiders can write has to be copied.
+        copy = (
+            copy.clone() if self.storage.is_shared() else on_value(self.storage.value, self.layout)
+        )
+        self.point_at(copy)
+        self.restore = lambda: copy
 
     def point_at(self, tensor: Tensor) -> None:
         self.storage, self.layout = tensor._storage, tensor._layout

@@ -157,3 +157,23 @@ def test_rsub_and_its_gradients(shape):
         return lib.rsub(x, 2), lib.rsub(x, x[0], alpha=3)
 
     agree(function, floats(*shape, dtype=np.float64), grad=True, tolerance=1e-11)
+
+
+HALF_AND_SCALAR = [
+    *(f"x {operator} s, s {operator} x" for operator in ("+", "-", "*", "/", "//", "%", "**")),
+    "lib.mul(s, x), lib.div(s, x), x.fmod(s), x.clone().add_(s), x.clone().mul_(s)",
+    "x.atan2(t), t.atan2(x), x.hypot(t), x.logaddexp(t), x.logaddexp2(t)",
+]
+
+
+@pytest.mark.usefixtures("every_mode")
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("is_number", [True, False])
+@pytest.mark.parametrize("line", HALF_AND_SCALAR)
+def test_a_scalar_beside_halves_is_rounded_where_pytorch_rounds_it(line, is_number, dtype):
+    def results(lib):
+        x, t = (lib.arange(1, 65) / 16).to(getattr(lib, dtype)), lib.tensor(0.6)
+        names = {"lib": lib, "x": x, "t": t, "s": 0.6 if is_number else t}
+        return [each.tolist() for each in eval(line, names)]
+
+    assert results(rl) == results(torch)

@@ -14,6 +14,8 @@ from rushlight._names import rules
 from rushlight._ops import elementwise
 from rushlight._ops.elementwise import (
     ANY,
+    BOTH,
+    FIRST,
     NUMBERS,
     REAL_TO_FLOAT,
     TO_FLOAT,
@@ -49,6 +51,7 @@ def _scaled(x: Any, alpha: Any) -> Any:
 
 @pointwise(
     ANY,
+    as_halves=BOTH,
     grads={"input": lambda grad: grad, "other": lambda grad, alpha: _scaled(grad, alpha)},
     inplace=True,
     operator="add",
@@ -67,6 +70,7 @@ def _check_no_bools(input: Operand, other: Operand, alpha: Operand) -> None:
 @pointwise(
     NUMBERS,
     check=_check_no_bools,
+    as_halves=BOTH,
     grads={"input": lambda grad: grad, "other": lambda grad, alpha: -_scaled(grad, alpha)},
     inplace=True,
     aliases=["subtract"],
@@ -86,6 +90,7 @@ def rsub(input: Tensor, other: Tensor | Number, *, alpha: Number = 1) -> Tensor:
 
 @pointwise(
     ANY,
+    as_halves=FIRST,
     grads={"input": lambda grad, other: grad * other, "other": lambda grad, input: grad * input},
     inplace=True,
     aliases=["multiply"],
@@ -96,8 +101,13 @@ def mul(input: Array, other: Array) -> Array:
     return input * other
 
 
+# Beside a half tensor a number keeps its precision only on the right, so PyTorch puts it there.
+Tensor.__rmul__ = Tensor.__mul__
+
+
 @pointwise(
     TO_FLOAT,
+    as_halves=FIRST,
     grads={
         "input": lambda grad, other: grad / other,
         "other": lambda grad, input, other: -grad * true_divide(true_divide(input, other), other),
@@ -226,7 +236,12 @@ def _power_by_exponent(grad: Tensor, input: Any, exponent: Tensor, result: Tenso
     return grad * (result * base.log()).masked_fill((base == 0) & (exponent.real >= 0), 0)
 
 
-@pointwise(NUMBERS, grads={"input": _power_by_base, "exponent": _power_by_exponent}, history="Pow")
+@pointwise(
+    NUMBERS,
+    as_halves=["input", "exponent"],
+    grads={"input": _power_by_base, "exponent": _power_by_exponent},
+    history="Pow",
+)
 def _power(input: Array, exponent: Array) -> Array:
     dtype = prims.dtype_of(input)
     if dtype._kind != dtypes.INTEGER:

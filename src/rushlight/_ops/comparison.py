@@ -10,46 +10,54 @@ from rushlight._core.layout import Layout
 from rushlight._core.prims import Array
 from rushlight._names import rules
 from rushlight._ops import complex_numbers, elementwise, factories
-from rushlight._ops.elementwise import ANY, ORDERED, ORDERED_TO_BOOL, TO_BOOL, no_slope, pointwise
+from rushlight._ops.elementwise import (
+    ANY,
+    BOTH,
+    FIRST,
+    ORDERED,
+    ORDERED_TO_BOOL,
+    TO_BOOL,
+    no_slope,
+    pointwise,
+)
 from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
-_FIRST, _BOTH = ("input",), ("input", "other")
 _COMPARABLE = elementwise.Promotion(ORDERED.accepts, error=RuntimeError)
 _REAL_TO_BOOL = elementwise.Promotion(ORDERED.accepts, returns=TO_BOOL.returns, error=RuntimeError)
 
 
-@pointwise(TO_BOOL, tensors=_FIRST, inplace=True, operator="eq")
+@pointwise(TO_BOOL, tensors=FIRST, inplace=True, operator="eq")
 def eq(input: Array, other: Array) -> Array:
     """Return ``input == other``."""
     return input == other
 
 
-@pointwise(TO_BOOL, tensors=_FIRST, inplace=True, aliases=["not_equal"], operator="ne")
+@pointwise(TO_BOOL, tensors=FIRST, inplace=True, aliases=["not_equal"], operator="ne")
 def ne(input: Array, other: Array) -> Array:
     """Return ``input != other``."""
     return input != other
 
 
-@pointwise(ORDERED_TO_BOOL, tensors=_FIRST, inplace=True, aliases=["less"], operator="lt")
+@pointwise(ORDERED_TO_BOOL, tensors=FIRST, inplace=True, aliases=["less"], operator="lt")
 def lt(input: Array, other: Array) -> Array:
     """Return ``input < other``."""
     return input < other
 
 
-@pointwise(ORDERED_TO_BOOL, tensors=_FIRST, inplace=True, aliases=["less_equal"], operator="le")
+@pointwise(ORDERED_TO_BOOL, tensors=FIRST, inplace=True, aliases=["less_equal"], operator="le")
 def le(input: Array, other: Array) -> Array:
     """Return ``input <= other``."""
     return input <= other
 
 
-@pointwise(ORDERED_TO_BOOL, tensors=_FIRST, inplace=True, aliases=["greater"], operator="gt")
+@pointwise(ORDERED_TO_BOOL, tensors=FIRST, inplace=True, aliases=["greater"], operator="gt")
 def gt(input: Array, other: Array) -> Array:
     """Return ``input > other``."""
     return input > other
 
 
-@pointwise(ORDERED_TO_BOOL, tensors=_FIRST, inplace=True, aliases=["greater_equal"], operator="ge")
+@pointwise(ORDERED_TO_BOOL, tensors=FIRST, inplace=True, aliases=["greater_equal"], operator="ge")
 def ge(input: Array, other: Array) -> Array:
     """Return ``input >= other``."""
     return input >= other
@@ -59,19 +67,19 @@ def _truth(x: Array) -> Array:
     return prims.cast(x, dtypes.bool_)
 
 
-@pointwise(TO_BOOL, tensors=_BOTH, inplace=True)
+@pointwise(TO_BOOL, tensors=BOTH, inplace=True)
 def logical_and(input: Array, other: Array) -> Array:
     """Return whether both elements are not zero."""
     return _truth(input) & _truth(other)
 
 
-@pointwise(TO_BOOL, tensors=_BOTH, inplace=True)
+@pointwise(TO_BOOL, tensors=BOTH, inplace=True)
 def logical_or(input: Array, other: Array) -> Array:
     """Return whether either element is not zero."""
     return _truth(input) | _truth(other)
 
 
-@pointwise(TO_BOOL, tensors=_BOTH, inplace=True)
+@pointwise(TO_BOOL, tensors=BOTH, inplace=True)
 def logical_xor(input: Array, other: Array) -> Array:
     """Return whether exactly one of the elements is not zero."""
     return _truth(input) ^ _truth(other)
@@ -215,7 +223,7 @@ def _split_ties(grad: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
 
 @pointwise(
     _COMPARABLE,
-    tensors=_BOTH,
+    tensors=BOTH,
     grads={
         "input": lambda grad, input, other: _split_ties(grad, input < other, input == other),
         "other": lambda grad, input, other: _split_ties(grad, input > other, input == other),
@@ -228,7 +236,7 @@ def maximum(input: Array, other: Array) -> Array:
 
 @pointwise(
     _COMPARABLE,
-    tensors=_BOTH,
+    tensors=BOTH,
     grads={
         "input": lambda grad, input, other: _split_ties(grad, input > other, input == other),
         "other": lambda grad, input, other: _split_ties(grad, input < other, input == other),
@@ -245,8 +253,8 @@ def _route(grad: Tensor, is_first: Tensor) -> tuple[Tensor, Tensor]:
 
 @pointwise(
     _COMPARABLE,
-    tensors=_BOTH,
-    grads={_BOTH: lambda grad, input, other: _route(grad, (input >= other) | isnan(other))},
+    tensors=BOTH,
+    grads={BOTH: lambda grad, input, other: _route(grad, (input >= other) | isnan(other))},
 )
 def fmax(input: Array, other: Array) -> Array:
     """Return the larger of each pair; NaN loses to any number."""
@@ -255,8 +263,8 @@ def fmax(input: Array, other: Array) -> Array:
 
 @pointwise(
     _COMPARABLE,
-    tensors=_BOTH,
-    grads={_BOTH: lambda grad, input, other: _route(grad, (input <= other) | isnan(other))},
+    tensors=BOTH,
+    grads={BOTH: lambda grad, input, other: _route(grad, (input <= other) | isnan(other))},
 )
 def fmin(input: Array, other: Array) -> Array:
     """Return the smaller of each pair; NaN loses to any number."""

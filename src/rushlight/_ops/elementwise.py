@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight._core import dtypes, shapes
+from rushlight._core import devices, dtypes, shapes
 from rushlight._core.dtypes import BOOL, COMPLEX, FLOAT, INTEGER
 from rushlight._core.graph import Formula, Operand
 from rushlight._core.layout import Layout
@@ -34,6 +34,7 @@ class Promotion:
 
 _FITS_EVERY_FLOAT = 65504
 _NUMBERS = frozenset({int, float})
+FIRST, BOTH = ("input",), ("input", "other")
 ANY = Promotion()
 NUMBERS = Promotion((INTEGER, FLOAT, COMPLEX))
 ORDERED = Promotion((BOOL, INTEGER, FLOAT))
@@ -52,6 +53,7 @@ def pointwise(
     *,
     lowered: bool = True,
     tensors: Sequence[str] = (),
+    as_halves: Sequence[str] = (),
     check: Callable[..., None] | None = None,
     **declaration: Any,
 ) -> Callable[[Function], Callable[..., Tensor]]:
@@ -60,6 +62,8 @@ def pointwise(
     Every parameter is an operand. One named ``condition`` is a bool mask. Keyword-only ones are
     coefficients, which take the common dtype and have no say in it. Those named in ``tensors``
     may not be numbers. ``check`` gets what a rule gets, and raises if the op refuses it.
+    Beside half tensors a number or 0-d tensor keeps float32's precision, unless it is named in
+    ``as_halves`` and the op runs on the CPU: PyTorch's kernels there round some first.
     """
 
     def declare(function: Function) -> Callable[..., Tensor]:
@@ -76,7 +80,11 @@ def pointwise(
                     raise TypeError(f"{name}: {parameter} must be a Tensor, not a number")
             if check:
                 check(*operands)
-            return _signature(name, promotion, names, count, operands)
+            found = _signature(name, promotion, names, count, operands)
+            if as_halves and all(x.device is devices.CPU for x in operands if type(x) is Layout):
+                casts = zip(names, found.casts)
+                found.casts = [found.dtype if label in as_halves else x for label, x in casts]
+            return found
 
         def with_coefficients(*arrays: Any) -> Any:
             return function(*arrays[:count], **dict(zip(names[count:], arrays[count:])))

@@ -9,7 +9,7 @@ from rushlight._core import dtypes, prims
 from rushlight._core.prims import Array
 from rushlight._ops import checks, elementwise
 from rushlight._ops.arithmetic import result_type, true_divide
-from rushlight._ops.elementwise import REALS, no_slope, pointwise
+from rushlight._ops.elementwise import BOTH, FIRST, REALS, no_slope, pointwise
 from rushlight._ops.table import FUNCTION, METHOD, op
 from rushlight._tensor.tensor import Number, Tensor
 
@@ -91,12 +91,12 @@ def _signs_differ(rest: Array, divisor: Array) -> Array:
     return (rest != 0) & ((rest < 0) != (divisor < 0))
 
 
-@pointwise(REALS, grads={"input": no_slope, "other": no_slope})
+@pointwise(REALS, as_halves=FIRST, grads={"input": no_slope, "other": no_slope})
 def _trunc_divide(input: Array, other: Array) -> Array:
     return prims.trunc(input / other) if _is_float(input) else prims.quotient(input, other)
 
 
-@pointwise(REALS, grads={"input": no_slope, "other": no_slope})
+@pointwise(REALS, as_halves=FIRST, grads={"input": no_slope, "other": no_slope})
 def _floor_divide(input: Array, other: Array) -> Array:
     rest = prims.fmod(input, other)
     borrow = prims.cast(_signs_differ(rest, other), prims.dtype_of(input))
@@ -118,6 +118,7 @@ def floor_divide(input: Tensor | Number, other: Tensor | Number) -> Tensor:
 
 @pointwise(
     REALS,
+    as_halves=BOTH,
     grads={
         "input": lambda grad: grad,
         "other": lambda grad, input, other: -grad * _floor_divide(input, other),
@@ -136,6 +137,7 @@ def remainder(input: Tensor | Number, other: Tensor | Number) -> Tensor:
 
 @pointwise(
     REALS,
+    as_halves=BOTH,
     grads={
         "input": lambda grad: grad,
         "other": lambda grad, input, other: -grad * _trunc_divide(input, other),

@@ -9,13 +9,12 @@ from typing import Any
 from rushlight._core import prims
 from rushlight._core.prims import Array
 from rushlight._ops.comparison import where
-from rushlight._ops.elementwise import FLOATS, REAL_TO_FLOAT, TO_FLOAT, Promotion, pointwise
+from rushlight._ops.elementwise import BOTH, FLOATS, REAL_TO_FLOAT, TO_FLOAT, Promotion, pointwise
 from rushlight._ops.series import polynomial
 from rushlight._ops.table import FLOAT32, FUNCTION, FUNCTIONAL, METHOD, WIDEST, Function, op
 from rushlight._tensor.tensor import Tensor
 
 _EVERYWHERE = FUNCTION | METHOD | FUNCTIONAL
-_BOTH = ("input", "other")
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 _ANGLES = Promotion(REAL_TO_FLOAT.accepts, to_float=True, error=RuntimeError)
 _DEGREE = math.pi / 180
@@ -223,7 +222,8 @@ def _atan2_grads(grad: Tensor, input: Tensor, other: Tensor) -> tuple[Tensor, Te
 
 @pointwise(
     REAL_TO_FLOAT,
-    tensors=_BOTH,
+    tensors=BOTH,
+    as_halves=BOTH,
     grads={("input", "other"): _atan2_grads},
     inplace=True,
     aliases=["arctan2"],
@@ -236,7 +236,8 @@ def atan2(input: Array, other: Array) -> Array:
 
 @pointwise(
     FLOATS,
-    tensors=_BOTH,
+    tensors=BOTH,
+    as_halves=BOTH,
     grads={
         "input": lambda grad, input, result: grad * (input / result),
         "other": lambda grad, other, result: grad * (other / result),
@@ -250,7 +251,8 @@ def hypot(input: Array, other: Array) -> Array:
 
 @pointwise(
     FLOATS,
-    tensors=_BOTH,
+    tensors=BOTH,
+    as_halves=BOTH,
     grads={
         "input": lambda grad, input, other: grad * (input - other).sigmoid(),
         "other": lambda grad, input, other: grad * (other - input).sigmoid(),
@@ -263,7 +265,8 @@ def logaddexp(input: Array, other: Array) -> Array:
 
 @pointwise(
     FLOATS,
-    tensors=_BOTH,
+    tensors=BOTH,
+    as_halves=BOTH,
     grads={
         "input": lambda grad, input, other: grad * ((input - other) * math.log(2)).sigmoid(),
         "other": lambda grad, input, other: grad * ((other - input) * math.log(2)).sigmoid(),
@@ -286,6 +289,7 @@ def _xlogy_by_input(grad: Tensor, input: Tensor, other: Any) -> Tensor:
 
 @pointwise(
     REAL_TO_FLOAT,
+    as_halves=BOTH,
     grads={"input": _xlogy_by_input, "other": lambda grad, input, other: grad * input / other},
     inplace=FUNCTION | METHOD,
 )
@@ -300,6 +304,7 @@ def _xlog1py_by_input(grad: Tensor, input: Tensor, other: Any) -> Tensor:
 
 @pointwise(
     REAL_TO_FLOAT,
+    as_halves=BOTH,
     grads={
         "input": _xlog1py_by_input,
         "other": lambda grad, input, other: grad * input / (other + 1),

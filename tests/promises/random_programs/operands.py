@@ -61,7 +61,7 @@ def partner(w, shape, *, grows=True, dtype=None, exact=False):
 
 
 def scalar(w, tensor, integer=False):
-    """Return a nonzero number, which a half type holds exactly if ``tensor`` has one."""
+    """Return a nonzero number. On a GPU, half types round one differently from the oracle."""
     if integer or w.chance(0.4):
         return w.numbers.choice([1, 2, 3, 5] + [-1, -2] * (tensor.dtype != torch.uint8))
     inexact = [0.1, -1 / 3] * (tensor.dtype not in HALVES)

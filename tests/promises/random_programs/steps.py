@@ -494,7 +494,7 @@ def read(w):
 def mistake(w):
     """An error, at the call or in pending work, which must leave every other tensor as it was."""
     x = w.pick(lambda tensor: tensor.ndim and tensor.numel())
-    if w.evaluate(f"{x} * 1") is None:
+    if w.is_outdated(x):
         raise Unsuitable  # Of two errors in one line, either may come first.
     size, last = w[x].shape[0], w[x].shape[-1]
     code = w.one_of(

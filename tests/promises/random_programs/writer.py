@@ -115,6 +115,10 @@ class Writer:
         except (RuntimeError, IndexError, ValueError, TypeError):
             return None
 
+    def is_outdated(self, name):
+        """Return whether this is a view that autograd refuses, since its base was written to."""
+        return self.evaluate(f"{name} * 1") is None
+
     def emit(self, code):
         """Add a line, and return whether it runs with no error."""
         self.program.append(Line(code))
@@ -128,6 +132,8 @@ class Writer:
         self._count += 1
         result = self.evaluate(code)
         if result is None:
+            if any(map(self.is_outdated, inputs)) and torch.no_grad()(self.evaluate)(code) is None:
+                raise Unsuitable  # Of two errors in one line, either may come first.
             self.emit(code)
             return None
         if result.numel() > MOST_ELEMENTS:

@@ -131,6 +131,7 @@ def apart(w, target, source, elementwise=True):
         return source
     if elementwise:
         refused = ours.is_contiguous() and theirs.is_contiguous() and w.chance(0.3)
+        refused &= ours.numel() > 1  # Only PyTorch refuses to copy one element onto itself.
         same = ours.is_set_to(theirs)
         if same or refused or not np.shares_memory(_addresses(ours), _addresses(theirs)):
             return source

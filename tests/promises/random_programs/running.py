@@ -104,7 +104,8 @@ def _wider(match):
 def first_difference(program, expected, mode):
     """Return where rushlight in ``mode`` first departs from ``expected``, or None.
 
-    A result that may round passes if it is as near to the more accurate one of ``run_closely``.
+    A result that may round passes if it is as near to the more accurate one of ``run_closely``,
+    or if each element is at least as near to that as PyTorch's own.
     """
     with rl.lazy.mode(mode):
         actual = run(program, rl)
@@ -113,7 +114,9 @@ def first_difference(program, expected, mode):
         if text and line.tolerance and got.kind == want.kind:
             closer = run_closely(program)[index]
             if closer.values.shape == want.values.shape:
+                ours, theirs = (np.abs(each.values - closer.values) for each in (got, want))
                 text = _difference(got, closer._replace(kind=want.kind), line.tolerance) and text
+                text = None if (ours <= theirs).all() else text
         if text:
             return Difference(index, text)
     return None

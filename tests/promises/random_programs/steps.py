@@ -269,8 +269,9 @@ def _product_effect(w, inputs, count):
     return Effect(slopes, rounds, curve=1, whole=all(map(is_whole, tensors)))
 
 
-def _check_product(left, right_elements, count):
-    if left.numel() * right_elements > MOST_ELEMENTS * 4 * max(count, 1) ** 2:
+def _check_product(left_shape, right_shape, count):
+    sizes = (max(size, 1) for size in (*left_shape, *right_shape))  # Empty ones can give gigabytes.
+    if math.prod(sizes) > MOST_ELEMENTS * 4 * max(count, 1) ** 2:
         raise Unsuitable
 
 
@@ -293,7 +294,7 @@ def matmul(w):
         y, right = x, f"{x}.mT"
     else:
         y = right = operands.pick_or_new(w, suits, shape, dtype_name(left))
-    _check_product(left, w[y].numel(), count)
+    _check_product(left.shape, w[y].shape, count)
     w.define(f"{x} @ {right}", [x, y], _product_effect(w, [x, y], count))
 
 
@@ -301,7 +302,7 @@ def matmul(w):
 def linear(w):
     x = w.pick(lambda tensor: tensor.ndim and is_float(tensor))
     count, outputs = w[x].shape[-1], min(w.one_of(*w.sizes, 1, 17), 300)
-    _check_product(w[x], outputs * count, count)
+    _check_product(w[x].shape, (outputs, count), count)
     shapes = [[outputs, count], [outputs]][: w.one_of(1, 2, 2)]
     inputs = [x] + [w.new(shape, dtype_name(w[x])) for shape in shapes]
     code = f"torch.nn.functional.linear({', '.join(inputs)})"
@@ -345,6 +346,8 @@ def gather(w):
         code = f"{x}[{':, ' * dim}{operands.indices(w, [count], size, negative=True)}]"
     else:
         code = f"{x}[{operands.mask(w, w[x].shape[: dim + 1])}]"
+    if (result := w.evaluate(code)) is not None and not result.is_contiguous():
+        code += ".contiguous()"  # Its strides are not promised, and views would depend on them.
     w.define(code, [x], Effect(fan=max(count, 1)))
 
 

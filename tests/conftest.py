@@ -1,10 +1,17 @@
 import gc
+import signal
 import sys
 
 import pytest
 
 import rushlight as rl
 from rushlight._backends.cuda import driver
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

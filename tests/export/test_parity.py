@@ -101,6 +101,11 @@ def promotions():
         yield "clamp", *call(x, None, number)
         yield "full", *call((2,), number)
         yield "full", *call((2,), number * 300, dtype=dtype)
+    for dtype in (rl.float16, rl.bfloat16):  # It shows here whether the scalar is rounded first.
+        x, scalar = rl.tensor([0.6, 1.2, 6.0], dtype=dtype), rl.tensor(0.6)
+        for name in ("fmod", "remainder", "floor_divide"):
+            yield name, *call(x, scalar)
+            yield name, *call(scalar, x)
 
 
 def edge_shapes():

@@ -95,7 +95,7 @@ def _kernel(kernel: Kernel) -> str:
     empty = "std::nullopt" if kernel.if_empty is None else _literal(kernel.if_empty)
     programs = "{" + ", ".join(map(str, kernel.programs)) + "}"
     fields = f'"{kernel.name.lstrip("_")}", {programs}, {_codes(kernel.results)}, {empty}'
-    return f"inline constexpr Kernel {_variable(kernel)} = {{{fields}}};"
+    return f"inline constexpr Kernel {_variable(kernel)} = {{{fields}, {kernel.as_halves}}};"
 
 
 def _casts() -> str:

@@ -6,6 +6,7 @@ broadcasting and permuting. Narrow dtypes are widened, which gives the same resu
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import warnings
@@ -51,6 +52,7 @@ class Kernel:
     programs: list[int] = field(default_factory=list)  # By common dtype; -1 if that is refused.
     results: list[dtypes.dtype] = field(default_factory=list)
     if_empty: float | None = None  # What a reduction of no elements gives, if anything.
+    as_halves: int = 0  # A bit for each operand that, if a scalar, is rounded to a half type first.
 
     @property
     def shapes(self) -> Sequence[Sequence[Dim]]:
@@ -114,6 +116,8 @@ def _compile(kernel: Kernel, image: Image, programs: list[Program]) -> None:
         kernel.results.append(common if result is None else result.dtype)
     if kernel.kind == REDUCING and (empty := _outcome(kernel, dtypes.float32, 0)) is not None:
         kernel.if_empty = float(empty[0])
+    if kernel.kind == POINTWISE and len(kernel.parameters) == 2:
+        kernel.as_halves = sum(_rounds_scalar(kernel, at) << at for at in (0, 1))
 
 
 _points: Callable[[tuple[Dim, ...]], np.ndarray] = functools.cache(dims.points)
@@ -127,6 +131,18 @@ def _outcome(kernel: Kernel, dtype: dtypes.dtype, length: int) -> Tensor | None:
             return kernel.function(*[ones] * len(kernel.parameters))
     except (RuntimeError, TypeError, IndexError):
         return None
+
+
+def _rounds_scalar(kernel: Kernel, at: int) -> bool:
+    """Ask Python, since composites inherit this from their parts."""
+    with mode("eager"), contextlib.suppress(RuntimeError):  # Some refuse halves, or mixed dtypes.
+        halves = (factories.arange(1, 1024) / 256).to(dtypes.bfloat16)
+        scalar = factories.full((), 0.6)
+        narrow, wide = (
+            kernel.function(*((x, scalar) if at else (scalar, x))) for x in (halves, halves.float())
+        )
+        return not narrow.equal(wide.to(narrow.dtype))
+    return False
 
 
 def _computed_in(kernel: Kernel, common: dtypes.dtype, result: dtypes.dtype) -> dtypes.dtype:

@@ -30,8 +30,11 @@ inline Tensor pointwise_in(const Kernel& kernel, Dtype common,
     if (!count(sizes)) return empty(sizes, result);
     std::vector<Tensor> given;
     for (const Operand& each : operands) {
-        // A scalar keeps its precision in half arithmetic, but is compared as a half.
-        Dtype first = !each.tensor.dim() && result == common ? widened(common) : common;
+        // As in Python, a scalar keeps its precision in some half arithmetic. A factor does so on
+        // either side of `*`.
+        bool is_rounded = result != common || (kernel.as_halves >> given.size() & 1);
+        bool is_factor = &kernel == &op_mul && each.is_number;
+        Dtype first = is_factor || (!each.tensor.dim() && !is_rounded) ? widened(common) : common;
         given.push_back(each.tensor.to(first).to(program.input_dtype()).expand(sizes));
     }
     return run_flat(program, given).to(result);

@@ -12,6 +12,7 @@ struct Kernel {
     int16_t programs[10];  // -1 if the op refuses that dtype.
     int8_t results[10];
     std::optional<double> if_empty;
+    int as_halves;  // A bit for each operand that, if a scalar, is rounded to a half type first.
 
     Dtype result(Dtype common) const {
         if (programs[static_cast<int>(common)] < 0) fail(name, " is not implemented for ", common);

@@ -15,7 +15,8 @@ inline Tensor add_scaled(const Kernel& kernel, const Tensor& x, const Operand& o
     Dtype common = result_type({x, other}), wide = widened(common);
     if (alpha.isFloatingPoint() && !is_float(common))
         fail(kernel.name, ": alpha cannot be a float for ", common, " tensors");
-    return pointwise(kernel, {x.to(wide), pointwise_in(op_mul, wide, {other, alpha})}).to(common);
+    Tensor scaled = pointwise_in(op_mul, wide, {other.tensor.to(common), alpha});
+    return pointwise(kernel, {x.to(common).to(wide), scaled}).to(common);
 }
 
 }  // namespace detail
